@@ -1,0 +1,1 @@
+"""From raw behaviour logs to evaluated, versioned and retrained recommendations."""
