@@ -1,0 +1,1 @@
+"""Finding log files and reading them into events, triples and item attributes."""
