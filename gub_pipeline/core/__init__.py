@@ -1,0 +1,1 @@
+"""Graphs, splits, models, training and ranking. Needs only torch, numpy and safetensors."""

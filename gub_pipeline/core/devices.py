@@ -1,0 +1,70 @@
+"""All that differs between a CPU and a GPU."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from gub_pipeline.errors import UserError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(f"There is no device {name!r} on this machine. Set device=auto.")
+    return device
+
+
+def product_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def reproducible(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch for a while, and leave the caller's random state as it was."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield
+
+
+def sum_by_row(rows: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """Rows with the sum of the values of each.
+
+    On a GPU the shapes must not depend on the data, so a repeated row stays repeated, with the
+    whole sum each time. A product sums in a fixed order, which atomic additions would not.
+    """
+    if rows.is_cuda:
+        dtype = product_dtype(rows.device)
+        same = torch.eq(rows[:, None], rows, out=rows.new_empty(len(rows), len(rows), dtype=dtype))
+        return rows, torch.mm(same, values.to(dtype), out_dtype=torch.float32)
+    rows, place = rows.unique(return_inverse=True)
+    return rows, values.new_zeros(len(rows), values.shape[1]).index_add_(0, place, values)
+
+
+class Replayed:
+    """A step over tensors of fixed shapes. On a GPU it is captured once as a CUDA graph."""
+
+    def __init__(self, step: Callable[..., None]) -> None:
+        self.step = step
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.inputs: list[Tensor] = []
+
+    def __call__(self, *inputs: Tensor) -> None:
+        if self.graph is not None:
+            for kept, new in zip(self.inputs, inputs, strict=True):
+                kept.copy_(new)
+            self.graph.replay()
+            return
+        self.step(*inputs)  # a real step, which also warms the libraries up
+        if inputs[0].is_cuda:
+            self.graph, self.inputs = torch.cuda.CUDAGraph(), [given.clone() for given in inputs]
+            with torch.cuda.graph(self.graph):
+                self.step(*self.inputs)

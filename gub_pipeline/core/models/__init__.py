@@ -1,0 +1,20 @@
+"""The table of models. It imports none of them, so that reading it does not load torch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gub_pipeline.core.model import Model
+
+# name: "module in this package:class"
+MODELS = {
+    "gub": "transe:TransE",
+    "popular": "popular:Popular",
+}
+SIMPLE_RULES = ("popular",)
+
+
+def model_class(name: str) -> "type[Model]":
+    module, attribute = MODELS[name].split(":")
+    found: type[Model] = getattr(import_module(f"{__name__}.{module}"), attribute)
+    return found

@@ -1,0 +1,37 @@
+"""Nadam over a few rows of a table, so that a step's cost does not depend on the table's size."""
+
+import torch
+from torch import Tensor
+
+BETA1, BETA2, EPSILON, MOMENTUM_DECAY = 0.9, 0.999, 1e-8, 0.004  # as in torch.optim.NAdam
+
+
+class RowNadam:
+    """Equal to torch.optim.NAdam when every step touches every row."""
+
+    def __init__(self, table: Tensor, learning_rate: float) -> None:
+        self.table, self.learning_rate = table, learning_rate
+        self.means, self.squares = torch.zeros_like(table), torch.zeros_like(table)
+        self.steps, self.momentum_product = 0, 1.0
+
+    def schedule(self, count: int) -> Tensor:
+        """The two coefficients of each of the next steps, on the table's device: [count, 2]."""
+        step = torch.arange(self.steps + 1, self.steps + count + 2, dtype=torch.float64)
+        momentum = BETA1 * (1 - 0.5 * 0.96 ** (step * MOMENTUM_DECAY))
+        product = self.momentum_product * momentum.cumprod(0)
+        of_gradient = (1 - momentum[:-1]) / (1 - product[:-1])
+        of_mean = momentum[1:] / (1 - product[1:])
+        total = of_gradient + of_mean
+        size = self.learning_rate * total * (1 - BETA2 ** step[:-1]).sqrt()
+        self.steps, self.momentum_product = self.steps + count, float(product[-2])
+        return torch.stack([of_mean / total, -size], 1).to(self.table, non_blocking=True)
+
+    def stepped(self, rows: Tensor, gradient: Tensor, coefficients: Tensor) -> Tensor:
+        """The rows' next values, for the caller to store. The gradient is overwritten."""
+        means = self.means.index_select(0, rows).lerp_(gradient, 1 - BETA1)
+        squares = self.squares.index_select(0, rows).mul_(BETA2)
+        squares.addcmul_(gradient, gradient, value=1 - BETA2)
+        self.means.index_copy_(0, rows, means)
+        self.squares.index_copy_(0, rows, squares)
+        direction = gradient.lerp_(means, coefficients[0]).mul_(squares.add_(EPSILON**2).rsqrt_())
+        return self.table.index_select(0, rows).addcmul_(direction, coefficients[1])

@@ -1,0 +1,12 @@
+import torch
+
+from gub_pipeline.core.graph import SECOND
+from gub_pipeline.core.trends import decayed_counts
+from tests.graphs import graph_of
+
+
+def test_counts_halve_and_take_only_events_before_each_time(device):
+    graph = graph_of([("a", "buy", "x", 0), ("b", "buy", "x", 10), ("a", "view", "y", 20)])
+    at = torch.tensor([30, 10, 0, 20, 10], device=device) * SECOND
+    counts = decayed_counts(graph.to(device), at, 10 * SECOND)
+    assert counts.tolist() == [[0.375, 0.5], [0.5, 0], [0, 0], [0.75, 0], [0.5, 0]]
