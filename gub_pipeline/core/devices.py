@@ -49,22 +49,25 @@ def sum_by_row(rows: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     return rows, values.new_zeros(len(rows), values.shape[1]).index_add_(0, place, values)
 
 
-class Replayed:
-    """A step over tensors of fixed shapes. On a GPU it is captured once as a CUDA graph."""
+class Replay:
+    """Runs one step over tensors of fixed shapes. On a GPU it is captured once as a CUDA graph.
 
-    def __init__(self, step: Callable[..., None]) -> None:
-        self.step = step
+    The step is not kept. A cycle of references would leave the graph to the garbage collector,
+    and freeing a graph while another is being captured is an error.
+    """
+
+    def __init__(self) -> None:
         self.graph: torch.cuda.CUDAGraph | None = None
         self.inputs: list[Tensor] = []
 
-    def __call__(self, *inputs: Tensor) -> None:
+    def __call__(self, step: Callable[..., None], *inputs: Tensor) -> None:
         if self.graph is not None:
             for kept, new in zip(self.inputs, inputs, strict=True):
                 kept.copy_(new)
             self.graph.replay()
             return
-        self.step(*inputs)  # a real step, which also warms the libraries up
+        step(*inputs)  # a real step, which also warms the libraries up
         if inputs[0].is_cuda:
             self.graph, self.inputs = torch.cuda.CUDAGraph(), [given.clone() for given in inputs]
             with torch.cuda.graph(self.graph):
-                self.step(*self.inputs)
+                step(*self.inputs)

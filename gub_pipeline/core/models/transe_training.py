@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from gub_pipeline.core.devices import Replayed, product_dtype, sum_by_row
+from gub_pipeline.core.devices import Replay, product_dtype, sum_by_row
 from gub_pipeline.core.graph import Graph
 from gub_pipeline.core.nadam import RowNadam
 
@@ -80,7 +80,7 @@ class TransETraining:
             graph.active_users.nonzero()[:, 0],
         )
         self.loss = self.table.new_zeros(())
-        self.replayed = Replayed(self.step)
+        self.replay = Replay()
 
     def tables(self) -> tuple[Tensor, ...]:
         return self.table.split(self.sizes)
@@ -101,7 +101,7 @@ class TransETraining:
                 self.optimizer.schedule(len(batches)),
                 strict=True,
             ):
-                self.replayed(*inputs)
+                self.replay(self.step, *inputs)
         return float(self.loss) / (len(order) * 2 * half)
 
     def step(self, triples: Tensor, corruptions: Tensor, coefficients: Tensor) -> None:

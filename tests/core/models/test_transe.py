@@ -69,7 +69,7 @@ def test_whole_steps_follow_the_dense_algorithm(device):
     every_row = torch.stack([torch.arange(ITEMS) + USERS, torch.arange(ITEMS) % USERS])
     for seed, coefficients in enumerate(training.optimizer.schedule(5)):
         triples = random_batch(seed)[1]
-        training.replayed(triples.to(device), every_row.to(device), coefficients)
+        training.replay(training.step, triples.to(device), every_row.to(device), coefficients)
         optimizer.zero_grad()
         papers_loss(dense, triples, every_row).backward()
         optimizer.step()
