@@ -101,6 +101,15 @@ class FileOptions(Section):
         default=0.01, ge=0, le=1, description="The share of rejected rows that a run tolerates."
     )
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            b"text".decode(encoding or "utf-8", "ignore")
+        except (LookupError, ValueError):
+            raise ValueError(f"{encoding!r} is not an encoding; use one like cp1252") from None
+        return encoding or None
+
 
 class Reader(FileOptions):
     sql: str | None = Field(

@@ -1,0 +1,192 @@
+"""CSV and its kin.
+
+Arrow splits every block in which each line is one whole row. Any other block goes through
+Python's reader, which is slower but can blame a single line and keep its neighbours.
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.csv
+
+from gub_pipeline.errors import UserError
+from gub_pipeline.logs.columns import Roles
+from gub_pipeline.logs.formats import table
+from gub_pipeline.logs.formats.text import blocks
+from gub_pipeline.logs.limits import HEADER_ROWS, MAX_COLUMNS, MAX_LINE_LENGTH
+from gub_pipeline.logs.options import SPACES, FileOptions
+
+SEPARATORS = ("::", "\t", ";", "|", ",", "\x01")
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+STAND_IN = "\x1f"  # takes the place of a separator that is not one ASCII character
+MAX_CELL_LINES = 10_000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quoted: bool
+
+    @property
+    def delimiter(self) -> str:
+        return self.separator if len(self.separator.encode()) == 1 else STAND_IN
+
+    def prepare(self, text: str) -> str:
+        return text if self.delimiter != STAND_IN else text.replace(self.separator, STAND_IN)
+
+    def split(self, text: str, strict: bool = False) -> list[str]:
+        if not self.quoted or '"' not in text:
+            return text.split(self.delimiter)
+        reader = csv.reader([text], delimiter=self.delimiter, skipinitialspace=True, strict=strict)
+        return next(reader)
+
+    def is_open(self, line: str) -> bool:
+        """Whether the line ends inside a quoted cell."""
+        return self.quoted and '"' in line and self.split(line + "\n")[-1].endswith("\n")
+
+
+def read_delimited(chunks: Iterator[str], roles: Roles, options: FileOptions) -> list[table.Table]:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_LENGTH))
+    rest = blocks(chunks, MAX_LINE_LENGTH)
+    first = next(rest, "")
+    if not first.strip(SPACES):
+        return []
+    head = first.split("\n", HEADER_ROWS)[:-1]
+    if "\0" in head[0]:
+        raise UserError("this is not text, Parquet or a workbook; move it away from the logs.")
+    dialect = _dialect(head, roles, options)
+    rows = _cells(head, dialect)
+    header = table.find_header(rows, roles, options.header)
+    if header is None:
+        names, skipped = table.numbered_names(table.usual_width(rows)[0]), 0
+    else:
+        names, skipped = [name.strip(SPACES) for name in rows[header]], header + 1
+    if len(names) > MAX_COLUMNS:
+        raise UserError(f"there are more than {MAX_COLUMNS:,} columns; export fewer.")
+    body = map(dialect.prepare, chain([first.split("\n", skipped)[-1]], rest))
+
+    def read(wanted: list[int]) -> Iterator[pa.RecordBatch]:
+        return Splitter(body, dialect, names, wanted, skipped + 1).batches()
+
+    return [table.Table(names, read, headed=header is not None)]
+
+
+def _cells(lines: list[str], dialect: Dialect) -> list[list[str]]:
+    return [dialect.split(dialect.prepare(line))[: MAX_COLUMNS + 1] for line in lines]
+
+
+def _dialect(head: list[str], roles: Roles, options: FileOptions) -> Dialect:
+    """The separator under which a header names the roles, or else the rows are most regular."""
+    if options.separator:
+        if re.search('["\r\n]', options.separator):
+            raise UserError(f"{roles.section}.separator cannot be a quote or a line end.")
+        return Dialect(SEPARATOR_NAMES.get(options.separator, options.separator), options.quoted)
+
+    def merit(dialect: Dialect) -> tuple[int, bool, int]:
+        rows = _cells(head, dialect)
+        width, count = table.usual_width(rows)
+        is_likely = width > 1 and dialect.separator != " "
+        return table.named_header(rows, roles)[0], is_likely, count if width > 1 else 0
+
+    present = [mark for mark in (*SEPARATORS, " ") if any(mark in line for line in head)]
+    return max((Dialect(mark, options.quoted) for mark in (*present, ",")), key=merit)
+
+
+@dataclass
+class Splitter:
+    """Splits the blocks below the header into rows, keeping count of the lines."""
+
+    blocks: Iterator[str]
+    dialect: Dialect
+    names: list[str]
+    wanted: list[int]
+    line: int
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for block in self.blocks:
+            if (cells := self._split_at_once(block)) is not None:
+                yield table.sound_batch(self.line, cells)
+                self.line += len(cells[0])
+            else:
+                yield from table.batches_of(self._split_by_line(block), len(self.wanted))
+
+    def _split_at_once(self, block: str) -> list[pa.Array] | None:
+        if self.dialect.quoted and '"' in block:
+            last_line = block[block.rfind("\n", 0, -1) + 1 : -1]
+            spaced_quote = f'(?:^|[\n{re.escape(self.dialect.delimiter)}]) +"'
+            if self.dialect.is_open(last_line) or (
+                ' "' in block and re.search(spaced_quote, block)
+            ):
+                return None
+        data = block.encode()
+        names = table.numbered_names(len(self.names))
+        wanted = [names[index] for index in self.wanted]
+        try:
+            cells = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=names
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.dialect.delimiter, quote_char=self.dialect.quoted and '"'
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(wanted, pa.string()),
+                    include_columns=wanted,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if cells.num_rows != data.count(b"\n"):
+            return None
+        return [column.chunk(0) for column in cells.combine_chunks().columns]
+
+    def _split_by_line(self, block: str) -> Iterator[table.Row]:
+        lines = block.split("\n")[:-1]
+        width = len(self.names)
+        named = max([*self.wanted, *(n for n, name in enumerate(self.names) if name)]) + 1
+        blank = SPACES + self.dialect.delimiter
+        at = 0
+        while at < len(lines):
+            text, span = lines[at], 1
+            if self.dialect.is_open(text):
+                span = self._span(lines, at)
+                text = "\n".join(lines[at : at + span])
+            if not span:
+                yield self.line + at, (), "a quote is opened and never closed"
+            elif text.strip(blank):
+                cells = self.dialect.split(text)
+                if len(cells) >= named and not "".join(cells[width:]).strip(SPACES):
+                    yield self.line + at, [cells[index] for index in self.wanted], None
+                else:
+                    yield self.line + at, (), f"{len(cells):,} cells where {named:,} are expected"
+            at += span or 1
+        self.line += len(lines)
+
+    def _span(self, lines: list[str], start: int) -> int:
+        """How many lines the row at `start` takes, or 0 if its open quote is a stray one."""
+        width, length, swallowed = len(self.names), 0, 0
+        for end in range(start + 1, start + MAX_CELL_LINES):
+            if end == len(lines):
+                lines += next(self.blocks, "").split("\n")[:-1]
+            if end == len(lines) or (length := length + len(lines[end])) > MAX_LINE_LENGTH:
+                return 0
+            if not self.dialect.is_open('"' + lines[end]):
+                break
+            swallowed += len(self.dialect.split(lines[end])) == width
+            if swallowed == end - start >= 3:
+                return 0
+        else:
+            return 0
+        try:
+            cells = self.dialect.split("\n".join(lines[start : end + 1]), strict=True)
+        except csv.Error:
+            return 0
+        # Two stray quotes can enclose rows that are whole by themselves.
+        apart = [line.count(self.dialect.delimiter) + 1 for line in lines[start : end + 1]]
+        return end + 1 - start if len(cells) == width and set(apart) != {width} else 0

@@ -1,0 +1,63 @@
+"""Bytes to blocks of whole lines."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from gub_pipeline.errors import UserError
+
+CHUNK = 1 << 20
+# Short ids say too little to tell one single-byte code page from another.
+DETECTED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+def decode(stream: BinaryIO, encoding: str | None, section: str, notes: list[str]) -> Iterator[str]:
+    """A stream's text, with one kind of line end. Undecodable bytes become U+FFFD."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    chunk = stream.read(CHUNK)
+    # ASCII says nothing of the encoding, so the first chunk that has more is the sample.
+    while encoding is None and chunk and chunk.isascii() and b"\0" not in chunk:
+        yield newlines.decode(chunk.decode("ascii"))
+        chunk = stream.read(CHUNK)
+    if encoding is None and chunk:
+        chunk += stream.read(CHUNK)
+        encoding = _detect(chunk)
+        if not encoding.startswith("utf"):
+            notes.append(f"read as {encoding}; set {section}.encoding if that is wrong")
+    decoder = codecs.getincrementaldecoder(encoding or "ascii")(errors="replace")
+    text = decoder.decode(chunk).removeprefix("\ufeff")
+    while chunk:
+        yield newlines.decode(text)
+        chunk = stream.read(CHUNK)
+        text = decoder.decode(chunk, final=not chunk)
+    yield newlines.decode(text, final=True)
+
+
+def blocks(chunks: Iterator[str], longest: int) -> Iterator[str]:
+    """Blocks that end with a line. A line past `longest` characters refuses the file."""
+    pending: list[str] = []
+    length = 0
+    for chunk in chunks:
+        end = chunk.rfind("\n") + 1
+        if length + (chunk.find("\n") if end else len(chunk)) > longest:
+            raise UserError(
+                f"a line is longer than the limit of {longest:,} characters; check that this is "
+                "a log with one event on each line."
+            )
+        if end:
+            yield "".join([*pending, chunk[:end]])
+            pending, length = [], 0
+        pending.append(chunk[end:])
+        length += len(chunk) - end
+    if length:
+        yield "".join([*pending, "\n"])
+
+
+def _detect(sample: bytes) -> str:
+    import charset_normalizer
+
+    if b"\0" not in sample and not sample[: sample.rfind(b"\n") + 1].isascii():
+        sample = sample[: sample.rfind(b"\n") + 1]  # the last line may stop inside a character
+    match = charset_normalizer.from_bytes(sample, cp_isolation=DETECTED, threshold=1.0).best()
+    return match.encoding if match else "utf_8"

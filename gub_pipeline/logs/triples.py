@@ -1,0 +1,60 @@
+"""From events to (user, behaviour, item) triples."""
+
+import csv
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+from gub_pipeline.errors import UserError
+from gub_pipeline.logs.database import connect, exactly, query, run, select, write
+from gub_pipeline.logs.events import build_events
+from gub_pipeline.logs.manifest import find_logs
+from gub_pipeline.logs.options import LogOptions, normalize_behavior
+
+
+def build_triples(
+    events: Path,
+    out: Path,
+    options: LogOptions,
+    target: str | None = None,
+    min_target_events: int = 0,
+) -> int:
+    """Write triples.parquet for the users with enough target events, and count its rows."""
+    rows = select("stored_events")
+    if target is not None and min_target_events > 0:
+        rows = select("active_events", all_events=rows)
+    with connect(out, options.reader.memory_limit) as connection:
+        run(connection, "set preserve_insertion_order = false")
+        count = write(
+            connection,
+            select("triples", events=rows),
+            out / "triples.parquet",
+            events=exactly(events / "events.parquet"),
+            target=normalize_behavior(target or ""),
+            minimum=min_target_events,
+        )
+    if not count:
+        raise UserError(
+            f"Nothing is left after filtering: no user has {min_target_events:,} or more "
+            f"{target!r} events; lower min_target_events."
+        )
+    return count
+
+
+def print_triples(
+    locations: Sequence[str], options: LogOptions, stdout: TextIO, stderr: TextIO
+) -> None:
+    """Print the triples as CSV in log order, and the accounting beside them."""
+    manifest = find_logs(locations or options.logs, None)
+    with tempfile.TemporaryDirectory(prefix="gub-") as name:
+        folder = Path(name)
+        accounting = build_events(manifest, options, folder, folder / "cache", cache_lasts=False)
+        print(accounting.describe(), file=stderr)
+        sql = select("printed_triples", triples=select("triples", events=select("stored_events")))
+        writer = csv.writer(stdout, lineterminator="\n")
+        writer.writerow(["user", "behavior", "item", "timestamp"])
+        with connect(folder, options.reader.memory_limit) as connection:
+            result = query(connection, sql, events=exactly(folder / "events.parquet"))
+            while rows := result.fetchmany(10_000):
+                writer.writerows(rows)
