@@ -56,5 +56,5 @@ def print_triples(
         writer.writerow(["user", "behavior", "item", "timestamp"])
         with connect(folder, options.reader.memory_limit) as connection:
             result = query(connection, sql, events=exactly(folder / "events.parquet"))
-            while rows := result.fetchmany(10_000):
-                writer.writerows(rows)
+            for batch in result.to_arrow_reader(10_000):
+                writer.writerows(zip(*batch.to_pydict().values(), strict=True))
