@@ -71,8 +71,13 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
     with reproducible(plan.seed, graph.device):
         result = Fit(model_class(plan.name)(plan.config, graph.ids, rules).to(graph.device))
         seen, known = torch.zeros(0, dtype=torch.int64, device=graph.device), 0
+        usable = torch.ones_like(split.test.shown)
+        if split.validations:
+            widest = split.validations[-1]
+            usable[widest.shown] = ~result.model.reserved(widest.visible)
         for step, holdout in enumerate(split.validations):
-            shown, phase = plan.recent(split.training_graph(step)), holdout.protocol
+            studied = split.training_graph(step, usable)
+            shown, phase = plan.recent(studied), holdout.protocol
             keys = answer_keys(graph, shown.events, rules.repeats).unique()
             start = (parent or {}).get(phase)
             if start is not None and _is_blind(start, split, step):
@@ -83,7 +88,7 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
                 trainer.train(result.model, shown, phase, epochs, holdout)
             else:
                 result.epochs += trainer.train(result.model, shown, phase, most, holdout)
-            seen, known = torch.cat([seen, keys]).unique(), len(split.training_graph(step).triples)
+            seen, known = torch.cat([seen, keys]).unique(), len(studied.triples)
             result.checkpoints[phase] = Checkpoint(_copy(result.model), seen, result.epochs)
         validated = [(result.checkpoints[h.protocol].model, h) for h in split.validations]
         result.model.calibrate(validated)

@@ -74,6 +74,10 @@ class Model(nn.Module):
         """Epochs needed to take in new triples, for a model that took `epochs` from cold."""
         return max(1, round(epochs * min(1, 0.1 + 2 * new_share)))
 
+    def reserved(self, graph: Graph) -> Tensor:
+        """Which events of the last validation's graph training leaves until after `calibrate`."""
+        return torch.zeros_like(graph.events.first)
+
     def calibrate(self, validated: Sequence[tuple[Self, Holdout]]) -> None:
         """Fit whatever is chosen on validation, in this model and in each of the given ones.
 

@@ -83,8 +83,9 @@ class Split:
         """The holdouts that a model must not have seen when it meets validation `step`."""
         return (*self.validations[step:], self.test)
 
-    def training_graph(self, step: int) -> Graph:
-        return self.graph.where(torch.stack([h.shown for h in self.ahead(step)]).all(0))
+    def training_graph(self, step: int, *masks: Tensor) -> Graph:
+        """What may be trained on before validation `step`, within any further masks."""
+        return self.graph.where(torch.stack([*(h.shown for h in self.ahead(step)), *masks]).all(0))
 
     def to(self, device: torch.device | str) -> "Split":
         graph = self.graph.to(device)

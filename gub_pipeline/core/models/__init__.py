@@ -9,9 +9,12 @@ if TYPE_CHECKING:
 # name: "module in this package:class"
 MODELS = {
     "gub": "transe:TransE",
+    "gub-next": "next.model:Next",
     "popular": "popular:Popular",
+    "trending": "trending:Trending",
+    "revisit": "revisit:Revisit",
 }
-SIMPLE_RULES = ("popular",)
+SIMPLE_RULES = ("popular", "trending", "revisit")
 
 
 def model_class(name: str) -> "type[Model]":

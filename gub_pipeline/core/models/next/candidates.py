@@ -1,0 +1,65 @@
+"""The few items of each request that the blend looks at closely."""
+
+import torch
+from torch import Tensor
+
+from gub_pipeline.core.models.next.moment import Moment
+from gub_pipeline.core.rules import Rules
+
+CANDIDATES = 160
+TRENDING = 64  # the most that are there for their recent events
+OWN = 48  # the most that are there because the user touched them
+RECENT = 128  # the log's latest events are all read, and earlier ones ever more thinly
+SAMPLED, REACH = 384, 20_000
+CHOSEN, EXCLUDED = 1e4, -1e9
+
+
+def choose(moment: Moment, first_stage: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
+    """Trending items, the user's own, then the first stage's best; and which may be offered."""
+    requests, history = moment.requests, moment.requests.history
+    graph = requests.graph
+    absent = graph.memo("absent", lambda: torch.where(graph.catalogue, 0, EXCLUDED))
+    priority = first_stage + absent
+    times, rows = moment.log_time.unique(return_inverse=True)
+    items, weights = _trending(moment, times)
+    priority.scatter_add_(1, items[rows], (weights[rows] > 0) * CHOSEN)
+    barring = rules.barring(graph, history, requests.relation).nonzero()[:, 0]
+    priority[history.user[barring], history.item[barring]] = EXCLUDED
+    past = moment.past
+    open_ = (priority[past.user, past.item] > EXCLUDED / 2).nonzero()[:, 0]
+    pairs, pair = graph.pairs(past)[open_].unique(return_inverse=True)
+    weights = priority.new_zeros(len(pairs)).index_add_(0, pair, 1 / (10 + moment.steps[open_]))
+    owners = pairs // priority.shape[1]
+    order = (owners - weights.double() / 10).argsort(stable=True)  # weights stay under 10
+    places = torch.arange(len(order), device=order.device) - torch.searchsorted(owners, owners)
+    priority.view(-1)[pairs[order[places < OWN]]] = CHOSEN
+    best = _top(priority, min(CANDIDATES, priority.shape[1]))
+    return best, priority.gather(1, best) > EXCLUDED / 2
+
+
+def _trending(moment: Moment, times: Tensor) -> tuple[Tensor, Tensor]:
+    """The items met most among the events before each time, the latest counting most."""
+    timeline, device = moment.timeline, times.device
+    thinned = RECENT * (REACH / RECENT) ** torch.linspace(0, 1, SAMPLED, device=device)
+    back = torch.cat([torch.arange(RECENT, device=device), thinned.long()])
+    places = timeline.before(times)[:, None] - 1 - back
+    items, order = timeline.log.item[places.clamp(min=0)].sort(stable=True)
+    votes = ((places >= 0) * (1 + back) ** -0.5).gather(1, order)
+    totals = torch.zeros_like(votes).scatter_add_(1, torch.searchsorted(items, items), votes)
+    best = totals.topk(TRENDING, sorted=False)
+    return items.gather(1, best.indices), best.values
+
+
+def _top(scores: Tensor, count: int) -> Tensor:
+    """The columns of each row's highest scores. In a long row, whole groups are ruled out first."""
+    width = scores.shape[1]
+    depth = int((width / count) ** 0.5)
+    if depth < 4:
+        return scores.topk(count, sorted=False).indices
+    groups = width // depth
+    peaks = scores[:, : groups * depth].unflatten(1, (depth, groups)).amax(1)
+    offsets = torch.arange(depth, device=scores.device) * groups
+    columns = (peaks.topk(count, sorted=False).indices[:, None] + offsets[:, None]).flatten(1)
+    rest = torch.arange(groups * depth, width, device=scores.device).expand(len(scores), -1)
+    columns = torch.cat([columns, rest], 1)
+    return columns.gather(1, scores.gather(1, columns).topk(count, sorted=False).indices)
