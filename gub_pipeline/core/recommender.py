@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gub_pipeline.core import saving
-from gub_pipeline.core.devices import reproducible
+from gub_pipeline.core.devices import pick_device, reproducible
 from gub_pipeline.core.graph import Events, Graph
 from gub_pipeline.core.model import Model, Reason
 from gub_pipeline.core.protocols import occurrence
@@ -84,6 +84,12 @@ class Recommender:
         """The same weights over another log: its new ids are served, its missing ones are gone."""
         with reproducible(0, graph.device):
             return Recommender(self.name, self.model.moved_to(graph.ids).to(graph.device), graph)
+
+    def to(self, device: str) -> "Recommender":
+        """Move to a device, named as in the setting."""
+        self.graph = self.graph.to(pick_device(device))
+        self.model.to(self.graph.device)
+        return self
 
     def recommend(self, user: str | None = None, k: int = 10, **more: Any) -> list[Recommendation]:
         """One list, best first. `more` holds any other field of Query."""
