@@ -1,0 +1,85 @@
+"""Whether a candidate may replace the champion. Each test gives an objection, or a remark."""
+
+from dataclasses import dataclass
+
+import torch
+
+from gub_pipeline.core.graph import Graph
+from gub_pipeline.core.leaks import answer_keys
+from gub_pipeline.core.metrics import Ranks, interval
+from gub_pipeline.core.ranking import NotFiniteError, rank_holdout
+from gub_pipeline.core.recommender import Recommender
+from gub_pipeline.core.split import Holdout
+from gub_pipeline.publishing.snapshots import share_kept
+from gub_pipeline.settings import Gate
+
+PROBED_USERS = 200
+
+
+@dataclass(frozen=True)
+class Finding:
+    passed: bool
+    words: str = ""
+
+
+def finite_scores(candidate: Recommender, test: Holdout) -> Finding:
+    try:
+        rank_holdout(candidate.model, test.sample(PROBED_USERS))
+    except NotFiniteError:
+        return Finding(False, "Its scores are not finite.")
+    return Finding(True)
+
+
+def against_rule(candidate: Ranks, rule: Ranks, name: str) -> Finding:
+    lead, spread = _lead(candidate, rule)
+    if lead + spread < 0:
+        return Finding(False, f"It is clearly worse than {name} ({_words(lead, spread)}).")
+    return Finding(True)
+
+
+def against_champion(candidate: Ranks, champion: Recommender, test: Holdout, gate: Gate) -> Finding:
+    """A paired test on the requests whose answers arrived after the champion was trained."""
+    old, repeats = champion.graph, champion.model.rules.repeats
+    keys = answer_keys(test.graph, test.graph.events[test.held], repeats)
+    known = torch.isin(keys, answer_keys(old, old.events, repeats)) & (test.held >= 0)
+    rows = (~known.any(1) & (test.at > old.events.time[-1])).nonzero()[:, 0]
+    if len(rows) < gate.min_paired_users:
+        return Finding(
+            True,
+            f"The comparison with the champion was skipped: {len(rows)} users have held-out "
+            f"events that arrived after it was trained, and {gate.min_paired_users} are needed.",
+        )
+    theirs = rank_holdout(champion.over(test.graph).model, test.select(rows))
+    lead, spread = _lead(candidate[rows], theirs)
+    figures = f"({_words(lead, spread)} on {len(rows)} users' new events)"
+    if lead + spread < 0:
+        return Finding(False, f"It is clearly worse than the champion {figures}.")
+    return Finding(True, f"It is not clearly worse than the champion {figures}.")
+
+
+def no_collapse(validation: dict[str, Ranks], champions: dict[str, float], gate: Gate) -> Finding:
+    """Judged on next-event validation: the figure at a time cut swings with where the cut falls."""
+    if "last" not in validation or "last" not in champions:
+        return Finding(True)
+    score, spread = interval(validation["last"].per_user("full", "ndcg"))
+    if score + spread < gate.min_score_share * champions["last"]:
+        fall = f"from the champion's {champions['last']:.3f} to {score:.3f}"
+        return Finding(False, f"Its validation NDCG@10 has collapsed, {fall}.")
+    return Finding(True)
+
+
+def log_intact(trusted: Graph, graph: Graph, gate: Gate) -> Finding:
+    share = share_kept(trusted, graph)
+    if share < gate.min_log_share:
+        return Finding(
+            False, f"The log has shrunk or was rewritten: {share:.0%} of its triples remain."
+        )
+    return Finding(True)
+
+
+def _lead(ours: Ranks, theirs: Ranks) -> tuple[float, float]:
+    return interval(ours.per_user("full", "ndcg") - theirs.per_user("full", "ndcg"))
+
+
+def _words(lead: float, spread: float) -> str:
+    return f"NDCG@10 {lead:+.3f} ± {spread:.3f}"

@@ -1,0 +1,1 @@
+"""Lists for other programs: files and HTTP."""

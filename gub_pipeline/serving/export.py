@@ -1,0 +1,89 @@
+"""Lists as tables, made and written a block at a time."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+import torch
+from pyarrow.parquet import ParquetWriter
+from tqdm import tqdm
+
+from gub_pipeline.core.ranking import BARRED
+from gub_pipeline.core.recommender import FALLBACK, Recommender
+from gub_pipeline.core.requests import Requests
+from gub_pipeline.errors import UserError
+from gub_pipeline.files import atomic
+
+SCHEMA = pl.Schema(
+    {
+        "user": pl.String,
+        "item": pl.String,
+        "rank": pl.Int32,
+        "score": pl.Float32,
+        "source": pl.String,
+    }
+)
+FORMATS = (".parquet", ".csv", ".jsonl", ".ndjson")
+USERS_AT_ONCE = 16_384  # a Parquet row group
+
+
+def list_frames(
+    recommender: Recommender, k: int, asked: pl.DataFrame | None = None
+) -> Iterator[pl.DataFrame]:
+    """The lists for `asked` (user, and at in microseconds or null), or else for every user."""
+    graph = recommender.graph
+    if asked is None:
+        users = pl.Series(graph.ids.user.ids, dtype=pl.String).filter(
+            graph.active_users.cpu().numpy()
+        )
+        asked = pl.DataFrame({"user": users}).with_columns(at=pl.lit(None, pl.Int64))
+    items, relation = pl.Series(graph.ids.item.ids), recommender.model.rules.relation(graph)
+    sources = pl.Series([FALLBACK, recommender.name])
+    yield SCHEMA.to_frame()
+    with tqdm(total=len(asked), desc="lists", unit="user", disable=None, leave=False) as bar:
+        for part in asked.iter_slices(USERS_AT_ONCE):
+            # Requests of one block should lie close in time; the table keeps the asker's order.
+            at, order = torch.tensor(part["at"].fill_null(graph.end).to_numpy()).sort(stable=True)
+            rows = graph.ids.user.rows(part["user"])[order]
+            requests = Requests(graph, rows.to(graph.device), at.to(graph.device), relation)
+            blocks = []
+            for _, lists in recommender.top(requests, k):
+                blocks.append(vars(lists).values())
+                bar.update(len(lists.served))
+            found, scores, served = (
+                torch.cat(c).cpu()[order.argsort()] for c in zip(*blocks, strict=True)
+            )
+            row, place = (scores != BARRED).nonzero(as_tuple=True)
+            columns = {
+                "user": part["user"].gather(row.numpy()),
+                "item": items.gather(found[row, place].numpy()),
+                "rank": place.numpy() + 1,
+                "score": scores[row, place].numpy(),
+                "source": sources.gather(served[row].long().numpy()),
+            }
+            yield pl.DataFrame(columns).cast(SCHEMA)
+
+
+def write_lists(
+    frames: Iterable[pl.DataFrame], path: Path, labels: dict[str, str] | None = None
+) -> None:
+    """Write in the format of the extension. The file appears whole or not at all."""
+    if path.suffix.lower() not in FORMATS:
+        raise UserError(f"Cannot tell a format from {path.name}. End it in {', '.join(FORMATS)}.")
+    with atomic(path) as draft, draft.open("wb") as file:
+        stream_lists(frames, file, path.suffix.lower(), labels)
+
+
+def stream_lists(
+    frames: Iterable[pl.DataFrame], file: BinaryIO, form: str, labels: dict[str, str] | None = None
+) -> None:
+    if form == ".parquet":
+        with ParquetWriter(file, SCHEMA.to_frame().to_arrow().schema, compression="zstd") as writer:
+            for frame in frames:
+                writer.write_table(frame.to_arrow())
+            writer.add_key_value_metadata(labels or {})
+        return
+    for index, frame in enumerate(frames):
+        text = frame.write_csv(include_header=not index) if form == ".csv" else frame.write_ndjson()
+        file.write(text.encode())

@@ -1,0 +1,63 @@
+"""The champion that a server holds, replaced whenever the home publishes something else."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gub_pipeline.core.recommender import Recommender
+from gub_pipeline.home import Home
+from gub_pipeline.publishing.ledger import Version, read_ledger
+from gub_pipeline.publishing.loading import load_recommender, serving_key
+
+POLL_SECONDS = 0.5
+RETRY_SECONDS = 10
+
+log = logging.getLogger("uvicorn.error")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    recommender: Recommender
+    version: Version
+    key: str
+    log_listed: datetime
+
+    @property
+    def age_seconds(self) -> float:
+        return (datetime.now(UTC) - self.version.trained).total_seconds()
+
+
+class Live:
+    """Requests read `loaded` once; a new model is warmed up before it takes the old one's place."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.loaded: Loaded | None = None
+        self.error: str | None = None
+        self.failures = 0
+        self._failed: tuple[str, float] = ("", 0)
+
+    def poll(self) -> None:
+        key = "unreadable"
+        try:
+            ledger = read_ledger(self.home)
+            key, champion = serving_key(ledger), ledger.champion
+            if champion is None or (self.loaded and self.loaded.key == key):
+                self.error = None
+            elif key != self._failed[0] or time.monotonic() > self._failed[1]:
+                recommender = load_recommender(self.home, ledger=ledger)
+                recommender.recommend(recommender.graph.ids.user[0])
+                listed = (ledger.trusted_log or champion.log).listed
+                self.loaded, self.error = Loaded(recommender, champion, key, listed), None
+        except Exception as error:  # whatever is wrong with the new model, the old one still works
+            if self.error is None:
+                log.warning("The newest model does not load, so the old one stays: %s", error)
+            self.error = f"The newest model does not load ({type(error).__name__}); see the log."
+            self.failures += 1
+            self._failed = key, time.monotonic() + RETRY_SECONDS
+
+    def watch(self, stop: threading.Event) -> None:
+        while not stop.wait(POLL_SECONDS):
+            self.poll()
