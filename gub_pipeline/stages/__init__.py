@@ -1,0 +1,1 @@
+"""What each stage does, as plain functions of a Run. The assets call these."""

@@ -1,0 +1,56 @@
+"""Putting a run's best model through the gate."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from gub_pipeline.core.models import SIMPLE_RULES
+from gub_pipeline.core.recommender import Recommender
+from gub_pipeline.core.saving import load_graph, load_model
+from gub_pipeline.publishing import gate
+from gub_pipeline.publishing.gate import Finding
+from gub_pipeline.publishing.ledger import Ledger, Snapshot
+from gub_pipeline.stages.evaluation import ranks_on_test
+from gub_pipeline.stages.models import trained_models
+from gub_pipeline.stages.run import Run
+
+
+def decide(
+    run: Run, ledger: Ledger, log: Snapshot, order: list[str], refitted: Path
+) -> tuple[str, bool, str]:
+    """The candidate, whether it is accepted, and why. `order` is by validation, best first."""
+    best, rule = order[0], next(name for name in order if name in SIMPLE_RULES)
+    champion = ledger.champion
+    if champion and log.synthetic and not champion.log.synthetic:
+        return best, False, "A model of synthetic data never replaces one of real logs."
+    candidate = Recommender(*load_model(refitted / best), run.split.graph)
+    findings = [
+        gate.finite_scores(candidate, run.split.test),
+        gate.against_rule(ranks_on_test(run, best), ranks_on_test(run, rule), rule),
+    ]
+    comparable = champion is not None and champion.log.basis == log.basis
+    if comparable:
+        findings += _against_the_past(run, ledger, best)
+    elif champion and champion.log.synthetic == log.synthetic:
+        changed = "The target or the way of reading the logs changed, so the champion is no guide."
+        findings.append(Finding(True, changed))
+    objections = " ".join(finding.words for finding in findings if not finding.passed)
+    if objections and comparable:
+        return best, False, objections
+    if objections:  # there is nothing to fall back on but the rules
+        return rule, True, f"It is the best simple rule, and {best} was refused: {objections}"
+    remarks = [finding.words for finding in findings if finding.words]
+    return best, True, " ".join(["It is the best on validation.", *remarks])
+
+
+def _against_the_past(run: Run, ledger: Ledger, name: str) -> Iterator[Finding]:
+    home, settings, champion = run.home, run.settings.gate, ledger.version(ledger.champions[-1])
+    own_log = load_graph(home.snapshot(champion.log.name))
+    # A refresh may have trusted a log that is newer than this run's, and so no measure for it.
+    trusted = ledger.trusted_log
+    if trusted is not None and trusted.listed <= run.listed:
+        yield gate.log_intact(load_graph(home.snapshot(trusted.name)), run.split.graph, settings)
+    else:
+        yield gate.log_intact(own_log, run.split.graph, settings)
+    yield gate.no_collapse(trained_models(run)[name].validation(), champion.validation, settings)
+    holder = Recommender(*load_model(home.version(champion.number) / champion.model), own_log)
+    yield gate.against_champion(ranks_on_test(run, name), holder, run.split.test, settings)

@@ -1,0 +1,25 @@
+"""The source that MLflow keeps as a model's code. Saved models run it, so its imports are API."""
+
+from typing import Any
+
+import mlflow
+import polars as pl
+
+from gub_pipeline.core.recommender import Recommender
+from gub_pipeline.serving.export import list_frames
+
+
+class Recommendations(mlflow.pyfunc.PythonModel):
+    """Takes a table with the column `user`. Gives user, item, rank, score and source."""
+
+    def load_context(self, context: Any) -> None:
+        self.recommender = Recommender.load(context.artifacts["recommender"])
+
+    # MLflow would take a type hint on model_input for a schema.
+    def predict(self, context: Any, model_input, params: Any = None) -> Any:  # type: ignore[no-untyped-def]
+        asked = pl.DataFrame({"user": list(model_input["user"])}, {"user": pl.String})
+        asked = asked.with_columns(at=pl.lit(None, pl.Int64))
+        return pl.concat(list_frames(self.recommender, params["k"], asked)).to_pandas()
+
+
+mlflow.models.set_model(Recommendations())

@@ -1,0 +1,34 @@
+"""MLflow's model registry."""
+
+from collections.abc import Mapping, Sequence
+
+from mlflow import MlflowClient
+
+ALIAS = "champion"
+
+
+class Registry:
+    def __init__(self, client: MlflowClient, name: str) -> None:
+        self.client, self.name = client, name
+
+    def add(self, uri: str, run_id: str, tags: Mapping[str, str]) -> tuple[str, str]:
+        """Register a logged model, and return its name and version there."""
+        if not self.client.search_registered_models(f"name = '{self.name}'"):
+            self.client.create_registered_model(self.name)
+        made = self.client.create_model_version(
+            self.name, uri, run_id, dict(tags), description=tags["gub.reason"]
+        )
+        return self.name, str(made.version)
+
+    def crown(self, name: str, version: str, notes: Sequence[str]) -> None:
+        self.client.set_registered_model_alias(name, ALIAS, version)
+        for note in notes:
+            self.client.set_registered_model_tag(name, "gub.last_change_by_hand", note)
+
+    def release(self, run_id: str) -> bool:
+        """Unregister a run's model, unless someone gave it an alias. Returns whether it is free."""
+        for found in self.client.search_model_versions(f"run_id = '{run_id}'"):
+            if self.client.get_model_version(found.name, found.version).aliases:
+                return False
+            self.client.delete_model_version(found.name, found.version)
+        return True
