@@ -1,0 +1,1 @@
+"""What each `gub` command does. cli.py imports only the one that was asked for."""

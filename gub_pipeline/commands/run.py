@@ -1,0 +1,85 @@
+"""`gub run`: materialize the assets, and say what came of it."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from gub_pipeline.configuration import load_settings
+from gub_pipeline.files import read_json
+from gub_pipeline.home import Home
+from gub_pipeline.orchestration.launch import materialize
+from gub_pipeline.publishing.ledger import read_ledger
+from gub_pipeline.stages.run import Run
+from gub_pipeline.tables import as_text, metrics_table
+
+
+def run(args: Namespace, overrides: dict[str, Any]) -> None:
+    finished = run_until(args.until, overrides)
+    print("\n\n".join(_account(finished)))
+
+
+def run_until(asset: str, overrides: dict[str, Any]) -> Run:
+    settings = load_settings(overrides)
+    lock = Home(settings.home).lock("retrain")
+    try:
+        lock.acquire(blocking=False)
+    except TimeoutError:
+        print(f"Waiting for another run in {settings.home}.", file=sys.stderr)
+        lock.acquire()
+    try:
+        started = Run(settings)
+        materialize(started, asset)
+        return started
+    finally:
+        lock.release()
+
+
+def _account(run: Run) -> Iterator[str]:
+    home = run.settings.home
+    if "events" in run.outputs:
+        if run.synthetic:
+            yield "This is SYNTHETIC data: a generated sample. Put your own logs in logs/."
+        summary = run.summary("events")
+        rejected = run.outputs["events"] / "rejected.parquet"
+        yield summary["report"] + (f"\nRejected rows: {rejected}" if summary["rejected"] else "")
+    if "item_attributes" in run.outputs and "report" in run.summary("item_attributes"):
+        yield "Items:\n" + run.summary("item_attributes")["report"]
+    if "metrics" in run.acted:
+        results = read_json(run.home / "metrics.json")
+        yield _test_words(results)
+        yield as_text(metrics_table(results))
+        yield f"Best on validation: {results['best']}. Every figure is in {home / 'metrics.json'}."
+    elif "triples" in run.outputs:
+        yield "{triples:,} triples. Target: {target}.".format_map(run.summary("triples"))
+    if "champion" in run.acted:
+        yield _decision_words(run)
+    if "recommendations" in run.acted:
+        yield f"Every user's top {run.settings.k}: {home / 'recommendations.parquet'}"
+
+
+def _test_words(results: dict[str, Any]) -> str:
+    data, test = results["data"], results["test"]
+    sampled = f" (a seeded sample of {test['users']:,})" * (test["users_scored"] < test["users"])
+    words = (
+        f"Target: {results['target']}. {data['users']:,} users, {data['items']:,} items, "
+        f"{data['triples']:,} triples.\nTest, protocol {results['protocol']}: "
+        f"{test['users_scored']:,} users{sampled}; "
+    )
+    if results["protocol"] == "time":
+        return words + f"it leaves out {test['left_out_share']:.0%} of the later target events."
+    return words + f"{test['unseen_items']:,} of their items were never seen in training."
+
+
+def _decision_words(run: Run) -> str:
+    ledger = read_ledger(run.home)
+    version, champion = ledger.versions[-1], ledger.champions[-1]
+    name = f"version {version.number} ({version.model}{', synthetic' * version.log.synthetic})"
+    if version.number == champion:
+        return f"The champion is {name}. {version.reason if version.accepted else ''}".strip()
+    if version.accepted:
+        return f"The champion is version {champion}, which was put in place of {name} by hand."
+    return (
+        f"The gate refused {name}, and version {champion} stays the champion. {version.reason}\n"
+        + "To publish it all the same: gub promote" * (not version.log.synthetic)
+    ).strip()

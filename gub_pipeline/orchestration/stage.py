@@ -1,0 +1,151 @@
+"""A stage as an asset: it reuses a current output, and first brings what it needs up to date."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from gub_pipeline.files import fingerprint, read_json, write_json
+from gub_pipeline.orchestration.metadata import as_metadata
+from gub_pipeline.orchestration.resource import KEY
+from gub_pipeline.stages.checks import Verdict
+from gub_pipeline.stages.run import Run, Summary
+from gub_pipeline.stages.store import Shelf, code_version
+
+
+class Action:
+    """An asset that acts on the home each time that it is materialized."""
+
+    def __init__(
+        self,
+        name: str,
+        work: Callable[..., Summary],
+        description: str,
+        *,
+        after: Sequence["Action"] = (),
+        group: str,
+        kinds: set[str],
+        check: Callable[[Run], Verdict] | None = None,
+    ) -> None:
+        self.name, self.work, self.after, self.check = name, work, after, check
+
+        @dg.asset(
+            name=name,
+            deps=[upstream.name for upstream in after],
+            description=description,
+            group_name=group,
+            kinds=kinds,
+            required_resource_keys={KEY},
+        )
+        def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+            run = _prepare(context, after)
+            summary = self.materialize(run)
+            if "events" in run.outputs and run.synthetic:
+                summary = {"data": "synthetic: a generated sample, not real logs", **summary}
+            version = dg.DataVersion(run.outputs[name].name) if name in run.outputs else None
+            return dg.MaterializeResult(metadata=as_metadata(summary), data_version=version)
+
+        self.asset = asset
+        self.checks = [] if check is None else [self._asset_check(check)]
+
+    def materialize(self, run: Run) -> Summary:
+        summary = self.work(run)
+        run.acted.add(self.name)
+        return summary
+
+    def is_current(self, run: Run) -> bool:
+        return self.name in run.acted
+
+    def verdict(self, run: Run, check: Callable[[Run], Verdict]) -> Verdict:
+        return check(run)
+
+    def lineage(self) -> Iterator["Action"]:
+        """All that this needs, and then itself. Some may come twice."""
+        for upstream in self.after:
+            yield from upstream.lineage()
+        yield self
+
+    def _asset_check(self, check: Callable[[Run], Verdict]) -> dg.AssetChecksDefinition:
+        blocking = isinstance(self, Stage)
+
+        @dg.asset_check(
+            asset=self.asset,
+            name=check.__name__,
+            description=check.__doc__,
+            blocking=blocking,
+            required_resource_keys={KEY},
+        )
+        def asset_check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
+            run = getattr(context.resources, KEY)
+            if self.name not in run.outputs and not self.is_current(run):  # run on its own
+                self.materialize(_prepare(context, self.after))
+            verdict = self.verdict(run, check)
+            return dg.AssetCheckResult(
+                passed=verdict.passed,
+                description=verdict.words,
+                metadata=as_metadata(verdict.details),
+                severity=dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN,
+            )
+
+        return asset_check
+
+
+class Stage(Action):
+    """An asset whose output is a folder, filed under its inputs, its settings and the code."""
+
+    def __init__(self, *args: Any, inputs: Callable[[Run], object], **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.inputs = inputs
+
+    def fingerprint(self, run: Run) -> str:
+        upstream = [run.outputs[stage.name].name for stage in self.after]
+        return fingerprint(self.name, code_version(), upstream, self.inputs(run))
+
+    def materialize(self, run: Run) -> Summary:
+        shelf, name = Shelf(run, self.name), self.fingerprint(run)
+        built = shelf.make(name, lambda out: self.work(run, out))
+        run.outputs[self.name] = shelf.folder / name
+        return {**run.summary(self.name), "reused": not built, "folder": shelf.folder / name}
+
+    def is_current(self, run: Run) -> bool:
+        if self.name not in run.outputs:
+            if not all(stage.is_current(run) for stage in self.after):
+                return False
+            if (found := Shelf(run, self.name).take(self.fingerprint(run))) is None:
+                return False
+            run.outputs[self.name] = found
+        return self.check is None or self._passed(run).exists()
+
+    def verdict(self, run: Run, check: Callable[[Run], Verdict]) -> Verdict:
+        if self._passed(run).exists():
+            return Verdict(**read_json(self._passed(run)))
+        if (verdict := check(run)).passed:
+            write_json(vars(verdict), self._passed(run))
+        else:
+            run.failed_check = verdict.words
+        return verdict
+
+    def _passed(self, run: Run) -> Path:
+        return run.outputs[self.name] / "passed.json"
+
+
+def definitions_of(actions: Sequence[Action]) -> list[dg.AssetsDefinition]:
+    return [each for action in actions for each in (action.asset, *action.checks)]
+
+
+def _prepare(
+    context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext, needed: Sequence[Action]
+) -> Run:
+    """Materialize whatever is outdated upstream, in a Dagster run that shares this one's Run."""
+    run: Run = getattr(context.resources, KEY)
+    lineage = dict.fromkeys(each for action in needed for each in action.lineage())
+    if outdated := [action for action in lineage if not action.is_current(run)]:
+        dg.materialize(
+            definitions_of(outdated),
+            instance=context.instance,
+            resources={KEY: run},
+            run_config={"loggers": context.run.run_config.get("loggers", {})},
+            tags={"gub/upstream_of": context.run.run_id},
+        )
+    return run
