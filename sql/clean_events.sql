@@ -1,31 +1,22 @@
--- One row per row of a log file, in file order. `reason` is null for a row that is kept, 'ignored'
--- for one left out on purpose, and otherwise says why the row is rejected.
+-- One row per row of a log file, by time and then place. `reason` is null for a row that is kept,
+-- 'ignored' for one left out on purpose, and otherwise says why the row is rejected.
+-- A `plain_` column promises that the cell is ASCII, with nothing to trim and no 'E+'.
 with trimmed as (
     select
         line,
+        place,
         problem,
         occurred_at,
         odd_time,
-        -- Trimming is slow, and needless where both ends are visible ASCII.
-        case when "user" >= '!' and "user" < '~' and ascii(right("user", 1)) between 33 and 126
-            then "user" else coalesce(trim("user", $spaces), '')
-        end as user_id,
-        case when item >= '!' and item < '~' and ascii(right(item, 1)) between 33 and 126
-            then item else coalesce(trim(item, $spaces), '')
-        end as item_id,
-        coalesce($only_behavior::text, behavior, '') as written
-    from timed
-),
-
-folded as (
-    select
-        *,
-        lower(
-            case when written >= '!' and written < '~' and ascii(right(written, 1)) between 33 and 126
-                then nfc_normalize(written) else nfc_normalize(trim(written, $spaces))
-            end
+        plain_user and plain_item and plain_behavior as is_plain,
+        coalesce(if(plain_user, "user", trim("user", $spaces)), '') as user_id,
+        coalesce(if(plain_item, item, trim(item, $spaces)), '') as item_id,
+        coalesce(
+            $only_behavior::text,
+            lower(if(plain_behavior, behavior, nfc_normalize(trim(behavior, $spaces)))),
+            ''
         ) as old_name
-    from trimmed
+    from timed
 ),
 
 renamed as (
@@ -34,7 +25,7 @@ renamed as (
         case when len($old_names::text[]) = 0 then old_name
             else coalesce(($new_names::text[])[list_position($old_names::text[], old_name)], old_name)
         end as behavior
-    from folded
+    from trimmed
 ),
 
 judged as (
@@ -55,13 +46,14 @@ judged as (
             when user_id = $user_header::text and item_id = $item_header::text then 'ignored'
             when greatest(strlen(user_id), strlen(item_id), strlen(behavior)) > $longest
                 then 'an id or behaviour is longer than the limit of ' || $longest || ' bytes'
+            when $timed and occurred_at is null and odd_time is null then 'no time'
+            when is_plain then null
             when contains(user_id, chr(65533)) or contains(item_id, chr(65533))
                 or contains(behavior, chr(65533))
                 then 'characters that cannot be decoded (see reader.encoding)'
             when (contains(user_id, 'E+') and regexp_full_match(user_id, '-?\d\.\d+E\+\d\d'))
                 or (contains(item_id, 'E+') and regexp_full_match(item_id, '-?\d\.\d+E\+\d\d'))
                 then 'an id was stored as a rounded number (export ids as text)'
-            when $timed and occurred_at is null and odd_time is null then 'no time'
         end as fault
     from renamed
 )
@@ -71,11 +63,10 @@ select
     behavior,
     item_id,
     occurred_at,
+    line,
     case
         when fault is not null then fault
-        when odd_time is not null
-            then '''' || left(odd_time, 60) || ''' is not a likely time (see time.format)'
-    end as reason,
-    case when fault is not null or odd_time is not null then line end as line,
-    case when fault is null then odd_time end as odd_time
+        when odd_time is not null then $odd_time_reason || left(odd_time, 100)
+    end as reason
 from judged
+order by occurred_at, place

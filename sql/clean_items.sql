@@ -43,8 +43,5 @@ select
             then 'an id was stored as a rounded number (export ids as text)'
         when flag <> '' and available is null
             then '''' || left(flag, 60) || ''' is neither true nor false'
-    end as reason,
-    -- tally.sql counts this file like a log of one behaviour without times.
-    '' as behavior,
-    null::timestamptz as occurred_at
+    end as reason
 from typed

@@ -1,12 +1,6 @@
--- One row per event, numbered from 0 by time, then file, then line.
--- A log without times gets made-up ones, a second apart.
-with ordered as (
-    select user_id, behavior, item_id, occurred_at
-    from kept_rows
-    order by occurred_at, place
-),
-
-numbered as (
+-- One row per event of `ordered`, numbered from 0. A log without times gets made-up ones, a
+-- second apart.
+with numbered as (
     select *, row_number() over () - 1 as event_order
     from ordered
 )

@@ -4,6 +4,5 @@ select
     list_sort(list_distinct(flatten(list(tags)))) as tags,
     coalesce(arg_max(available, (file_index::bigint << 40) + file_row_number), true) as available
 from read_parquet($files, hive_partitioning = false)
-where reason is null
 group by item_id
 order by min((file_index::bigint << 40) + file_row_number)

@@ -1,8 +1,7 @@
--- One row per rejected row of the cleaned files.
+-- One row per rejected row of the parsed files.
 select
     ($locations::text[])[file_index::bigint + 1] as file,
     line,
     reason
 from read_parquet($files, hive_partitioning = false)
-where reason <> 'ignored'
-order by file_index, line, file_row_number
+order by file_index, line, reason

@@ -13,14 +13,15 @@ with chosen as (
                 when $counting and abs(number * coalesce($unit::double, 1e6)) < 1e16
                     then make_timestamptz((number * coalesce($unit::double, 1e6))::bigint)
             end
-        ) as candidate
+        ) as candidate,
+        candidate between timestamptz '1900-01-01 00:00:00Z' and timestamptz '2201-01-01 00:00:00Z'
+            as is_likely
     from readings
 )
 
 select
-    *,
-    case
-        when candidate between timestamptz '1900-01-01 00:00:00Z'
-            and timestamptz '2201-01-01 00:00:00Z' then candidate
-    end as settled_at
+    * exclude (candidate) replace (
+        if(is_likely, candidate, null) as occurred_at,
+        if(is_likely, null, odd_time) as odd_time
+    )
 from chosen

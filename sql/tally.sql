@@ -1,12 +1,9 @@
--- One row per fate of a cleaned file's rows and, for those kept, per behaviour.
+-- One row per behaviour of a parsed log file, with its number of events and its span of time.
 select
-    case when reason is null then 'kept' when reason = 'ignored' then 'ignored' else 'rejected' end
-        as fate,
-    case when reason is null then behavior end as kept_behavior,
-    count(*) as row_count,
+    behavior,
+    count(*) as events,
     epoch_us(min(occurred_at)) as first_at,
     epoch_us(max(occurred_at)) as last_at
 from read_parquet($file, hive_partitioning = false)
-group by fate, kept_behavior
-order by fate = 'kept', kept_behavior
+group by behavior
 limit $most

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from gub_pipeline.errors import UserError
 
+IGNORED = "ignored"  # the reason that the SQL gives for a row left out on purpose
 MAX_SHOWN = 20
 
 

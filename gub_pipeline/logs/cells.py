@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gub_pipeline.errors import UserError
 from gub_pipeline.logs.columns import Roles, listing
@@ -40,7 +41,7 @@ def open_cells(
 ) -> Iterator[Cells]:
     """Let one query read the file as `cells`. Whatever goes wrong is blamed on the file."""
     found = Cells()
-    with open_file(file.location) as stream, _blaming(file.location):
+    with open_file(file.location) as stream, blaming(file.location):
         tables = open_tables(
             stream, Roles((), roles.section) if sql else roles, options, found.notes
         )
@@ -52,10 +53,41 @@ def open_cells(
 
             tables = [apply_select(connection, table, folders, sql) for table in tables]
         parts = [_by_role(table, roles, {} if sql else folders, found) for table in tables]
-        names = ["problem", *(role.name for role in roles.roles)]
-        schema = pa.schema([("line", pa.int64()), *((name, pa.string()) for name in names)])
-        with streaming(connection, "cells", schema, chain.from_iterable(parts)):
+        with streaming(connection, "cells", _schema(roles), _numbered(chain.from_iterable(parts))):
             yield found
+
+
+def _schema(roles: Roles) -> pa.Schema:
+    return pa.schema(
+        [
+            ("line", pa.int64()),
+            ("problem", pa.string()),
+            *((role.name, pa.string()) for role in roles.roles),
+            *((f"plain_{role.name}", pa.bool_()) for role in roles.roles),
+            ("place", pa.int64()),
+        ]
+    )
+
+
+def _numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Add each row's place in the file. One line can hold many rows."""
+    count = 0
+    for batch in batches:
+        yield batch.append_column("place", pa.arange(count, count + len(batch)))
+        count += len(batch)
+
+
+def _plain(cells: pa.Array) -> pa.Array:
+    """True throughout if the cells are ASCII with nothing to trim and no rounded number.
+
+    One look at the whole buffer lets the SQL skip its costliest checks on each cell.
+    """
+    text = (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+    is_plain = text.isascii() and not (b"+" in text and b"E+" in text)
+    if is_plain and any(space in text for space in b" \t\r\n"):
+        is_plain = pc.ascii_trim_whitespace(cells).equals(cells)
+    bits = pa.py_buffer((b"\xff" if is_plain else b"\0") * (len(cells) // 8 + 1))
+    return pa.Array.from_buffers(pa.bool_(), len(cells), [None, bits])
 
 
 def _by_role(
@@ -82,13 +114,14 @@ def _by_role(
                 columns[role] = pa.repeat(value, len(batch))
         absent = pa.nulls(len(batch), pa.string())
         by_role = {role.name: columns.get(role.name, absent) for role in roles.roles}
-        return pa.record_batch({"line": batch["line"], "problem": batch["problem"], **by_role})
+        hints = {f"plain_{role}": _plain(cells) for role, cells in by_role.items()}
+        return pa.record_batch({"line": batch[0], "problem": batch[1], **by_role, **hints})
 
     return map(arrange, table.read([chosen[role] for role in stored] or [0]))
 
 
 @contextmanager
-def _blaming(location: str) -> Iterator[None]:
+def blaming(location: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:

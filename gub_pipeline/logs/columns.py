@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gub_pipeline.errors import UserError
 from gub_pipeline.logs.options import Columns, Items
@@ -128,6 +129,7 @@ def is_usual(name: str) -> bool:
     return any(fold(name) in tier.split() for tiers in USUAL_NAMES.values() for tier in tiers)
 
 
+@lru_cache(maxsize=4_096)
 def fold(name: str) -> str:
     """A name without case, punctuation or RecBole's type suffix."""
     bare = re.sub(r":(token|float)(_seq)?$", "", name[:200].strip())

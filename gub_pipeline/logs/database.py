@@ -11,14 +11,14 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gub_pipeline.errors import UserError
 from gub_pipeline.logs.options import Reader
 
 Connection = duckdb.DuckDBPyConnection
 
-# Dictionaries pay for behaviours, but for ids they cost more time than they save space.
-PARQUET = "format parquet, compression lz4, dictionary_size_limit 256, write_bloom_filter false"
+BATCH_ROWS = 122_880  # one of DuckDB's row groups
 
 
 @contextmanager
@@ -38,7 +38,10 @@ def connect(
                 run(connection, "set Calendar = 'gregorian'")
                 run(connection, "set enable_progress_bar = false")
                 yield connection
-        except duckdb.OutOfMemoryException as error:
+        except (duckdb.OutOfMemoryException, OSError) as error:
+            # An error that comes through an Arrow stream keeps only its text.
+            if "Out of Memory Error" not in str(error):
+                raise
             raise UserError(
                 f"DuckDB ran out of room under a limit of {memory_limit}; raise "
                 "reader.memory_limit, or free some disk space."
@@ -63,22 +66,42 @@ def query(connection: Connection, sql: str, /, **values: Any) -> duckdb.DuckDBPy
     return connection.sql(sql, params=_used(sql, values))
 
 
+def batches(connection: Connection, sql: str, /, **values: Any) -> pa.RecordBatchReader:
+    return query(connection, sql, **values).to_arrow_reader(BATCH_ROWS)
+
+
+def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Arrow writes text several times faster than DuckDB, given no dictionaries for the ids."""
+    return pq.ParquetWriter(
+        path,
+        schema,
+        compression="lz4",
+        use_dictionary=["behavior", "times", "file", "reason"],
+        write_statistics=["occurred_at"],
+        store_schema=False,
+    )
+
+
 def write(connection: Connection, sql: str, path: Path, /, **values: Any) -> int:
     """Store the rows of a select as Parquet, in its order, and count them."""
-    statement = f"copy (\n{sql}\n) to $destination ({PARQUET})"
-    return int(run(connection, statement, destination=str(path), **values)[0][0])
+    count = 0
+    with batches(connection, sql, **values) as rows, writer(path, rows.schema) as file:
+        for batch in rows:
+            file.write_batch(batch)
+            count += len(batch)
+    return count
 
 
 @contextmanager
 def streaming(
-    connection: Connection, name: str, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
+    connection: Connection, name: str, schema: pa.Schema, source: Iterator[pa.RecordBatch]
 ) -> Iterator[None]:
     """Show the batches to DuckDB as a table, and raise their errors as they were."""
     failures: list[Exception] = []
 
     def guarded() -> Iterator[pa.RecordBatch]:
         try:
-            yield from batches
+            yield from source
         except Exception as error:
             failures.append(error)
 

@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from gub_pipeline.logs.database import Connection, connect, exactly, query, run, select
-
-BATCH_ROWS = 1 << 20
+from gub_pipeline.logs.database import Connection, batches, connect, exactly, query, run, select
 
 
 @dataclass(frozen=True)
@@ -78,5 +76,5 @@ def encode(events: Path, triples: Path, items: Path, memory_limit: str = "2GB") 
 
 
 def _arrays(connection: Connection, sql: str, files: dict[str, str]) -> Iterator[list[NDArray]]:
-    for batch in query(connection, sql, **files).to_arrow_reader(BATCH_ROWS):
+    for batch in batches(connection, sql, **files):
         yield [np.from_dlpack(column) for column in batch.columns]

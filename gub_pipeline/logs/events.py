@@ -1,5 +1,6 @@
 """From log files to one table of events in log order."""
 
+import shutil
 from collections import Counter
 from functools import partial
 from itertools import accumulate
@@ -10,7 +11,7 @@ from gub_pipeline.logs.accounting import Accounting, short
 from gub_pipeline.logs.database import Connection, connect, exactly, run, select, write
 from gub_pipeline.logs.event_file import check_behaviors, parse_event_file
 from gub_pipeline.logs.manifest import Manifest
-from gub_pipeline.logs.options import LogOptions, normalize_behavior
+from gub_pipeline.logs.options import LogOptions
 from gub_pipeline.logs.parsed import Parsed, account, parse_files
 
 __all__ = ["Accounting", "build_events"]
@@ -35,23 +36,29 @@ def build_events(
                 f"No events are left of the {accounting.total().read:,} rows in the logs; check "
                 "the files, and behaviors.ignore if it is set."
             )
-        behaviors = sum((Counter(file.summary.kept) for file in sources), Counter[str]())
+        behaviors = sum((Counter(file.summary.behaviors) for file in sources), Counter[str]())
         check_behaviors(behaviors)
         accounting.timed = _is_timed(sources)
 
-        values = {"files": [exactly(file.path) for file in sources], "timed": accounting.timed}
         rows = select("kept_rows")
-        if overlaps := _overlaps(sources):
-            repeated = _find_repeated(connection, sources, overlaps, behaviors)
+        if overlap := _overlap(sources):
+            repeated = _find_repeated(connection, sources, overlap, behaviors)
             accounting.files = [file.count(repeated[file.location]) for file in parsed]
             if count := repeated.total():
                 rows = select("unrepeated_rows", kept_rows=rows)
                 accounting.notes.append(f"{count:,} events are in several files and count once")
-        write(connection, select("events", kept_rows=rows), out / "events.parquet", **values)
+            rows = select("merged_rows", kept_rows=rows)
+        else:  # each file is in order already, so they need only be put end to end
+            sources.sort(key=lambda file: file.summary.span or ())
+        if accounting.timed and len(sources) == 1:
+            shutil.copyfile(sources[0].path, out / "events.parquet")
+        else:
+            files = [exactly(file.path) for file in sources]
+            sql = select("events", ordered=rows)
+            write(connection, sql, out / "events.parquet", files=files, timed=accounting.timed)
 
     accounting.behaviors = dict(sorted(behaviors.items(), key=lambda pair: (-pair[1], pair[0])))
-    renamed = {normalize_behavior(name) for name in options.behaviors.ignore}
-    if renamed and not accounting.total().ignored:
+    if options.behaviors.ignore and not accounting.total().ignored:
         accounting.notes.append("behaviors.ignore matches no row")
     return accounting
 
@@ -67,24 +74,22 @@ def _is_timed(sources: list[Parsed]) -> bool:
     return bool(timed)
 
 
-def _overlaps(sources: list[Parsed]) -> list[tuple[int, int]]:
-    """The stretches of time that more than one file covers."""
+def _overlap(sources: list[Parsed]) -> tuple[int, int] | None:
+    """The first and last moment that more than one file covers."""
     spans = sorted(file.summary.span for file in sources if file.summary.span)
     reach = accumulate((end for _, end in spans), max)
-    stretches: list[tuple[int, int]] = []
-    for covered, (start, end) in zip(reach, spans[1:], strict=False):
-        if start <= covered:
-            end = min(end, covered)
-            if stretches and start <= stretches[-1][1]:
-                start, end = stretches[-1][0], max(end, stretches.pop()[1])
-            stretches.append((start, end))
-    return stretches
+    shared = [
+        (start, min(end, covered))
+        for covered, (start, end) in zip(reach, spans[1:], strict=False)
+        if start <= covered
+    ]
+    return (shared[0][0], max(end for _, end in shared)) if shared else None
 
 
 def _find_repeated(
     connection: Connection,
     sources: list[Parsed],
-    overlaps: list[tuple[int, int]],
+    overlap: tuple[int, int],
     behaviors: Counter[str],
 ) -> Counter[str]:
     """Fill the table `repeated`, take its rows off `behaviors`, and count them by file."""
@@ -92,8 +97,8 @@ def _find_repeated(
         connection,
         f"create table repeated as {select('repeated_rows', kept_rows=select('kept_rows'))}",
         files=[exactly(file.path) for file in sources],
-        since=overlaps[0][0],
-        until=overlaps[-1][1],
+        since=overlap[0],
+        until=overlap[1],
     )
     by_file = Counter[str]()
     counts = run(connection, "select file, behavior, count(*) from repeated group by all")

@@ -7,11 +7,11 @@ from gub_pipeline.errors import UserError
 from gub_pipeline.logs.accounting import Accounting
 from gub_pipeline.logs.cells import open_cells
 from gub_pipeline.logs.columns import item_roles, listing
-from gub_pipeline.logs.database import Connection, connect, exactly, select, write
+from gub_pipeline.logs.database import Connection, batches, connect, exactly, select, write
 from gub_pipeline.logs.limits import MAX_ID_LENGTH
 from gub_pipeline.logs.manifest import LogFile, Manifest, find_logs
 from gub_pipeline.logs.options import SPACES, Items, LogOptions
-from gub_pipeline.logs.parsed import Summary, account, parse_files, summarize
+from gub_pipeline.logs.parsed import Summary, account, parse_files, store
 
 
 def item_locations(options: LogOptions) -> list[str]:
@@ -37,16 +37,15 @@ def build_items(options: LogOptions, out: Path, cache: Path) -> Accounting | Non
 
 def _parse(connection: Connection, items: Items, file: LogFile, destination: Path) -> Summary:
     with open_cells(connection, file, item_roles(items), items) as cells:
-        write(
+        judged = batches(
             connection,
             select("clean_items"),
-            destination,
             spaces=SPACES,
             separator=items.tag_separator,
             longest=MAX_ID_LENGTH,
             item_header=cells.header["item"] if cells.headed else None,
         )
-    summary = summarize(connection, destination, 1)
+        summary = store(judged, destination)
     summary.notes = cells.notes
     for role in ("tags", "available"):
         if cells.unused and role not in cells.header and not getattr(items, role):

@@ -8,12 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gub_pipeline.errors import UserError
+from gub_pipeline.logs.accounting import IGNORED
 from gub_pipeline.logs.columns import listing
 from gub_pipeline.logs.database import Connection, run, streaming
 from gub_pipeline.logs.formats import table
 from gub_pipeline.logs.formats.parquet import text_cells
-
-IGNORED = "ignored"
 
 
 def apply_select(

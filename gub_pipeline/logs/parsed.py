@@ -9,10 +9,12 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from gub_pipeline.logs.accounting import Accounting, FileCount, check_rejected, short
-from gub_pipeline.logs.database import Connection, exactly, run, select, write
+from gub_pipeline.logs.accounting import IGNORED, Accounting, FileCount, check_rejected, short
+from gub_pipeline.logs.database import Connection, exactly, select, write, writer
 from gub_pipeline.logs.manifest import LogFile, Manifest
 
 OURS = re.compile(r"[0-9a-f]{40}\..*|rejected\.parquet")
@@ -22,10 +24,11 @@ MAX_NOTES = 5
 class Summary(BaseModel):
     """What a parsed file holds, so that it need not be opened to account for it."""
 
-    kept: dict[str, int] = {}  # by behaviour
+    kept: int = 0
     ignored: int = 0
     rejected: int = 0
     first_rejected: str = ""
+    behaviors: dict[str, int] = {}
     span: tuple[int, int] | None = None  # the first and last time, in microseconds
     roles: list[str] = []  # those that have a column
     notes: list[str] = []
@@ -39,7 +42,7 @@ class Parsed:
     copy_of: str | None  # an earlier file with the same content
 
     def count(self, repeated: int = 0) -> FileCount:
-        kept, rejected = sum(self.summary.kept.values()), self.summary.rejected
+        kept, rejected = self.summary.kept, self.summary.rejected
         read = kept + self.summary.ignored + rejected
         kept, rejected = (0, 0) if self.copy_of else (kept - repeated, rejected)
         return FileCount(
@@ -62,7 +65,7 @@ def parse_files(
         ).hexdigest()[:40]
         for file in manifest.files
     ]
-    needed = {f"{key}.{ending}" for key in keys for ending in ("parquet", "json")}
+    needed = {f"{key}.{ending}" for key in keys for ending in ("parquet", "rejected", "json")}
     for entry in folder.iterdir():
         if OURS.fullmatch(entry.name) and entry.name not in needed:
             entry.unlink()
@@ -71,35 +74,55 @@ def parse_files(
     for file, key in zip(manifest.files, keys, strict=True):
         rows, receipt = folder / f"{key}.parquet", folder / f"{key}.json"
         summary = None
-        with suppress(FileNotFoundError, ValueError):
-            summary = Summary.model_validate_json(receipt.read_bytes()) if rows.exists() else None
+        if rows.exists() and rejected_of(rows).exists():
+            with suppress(FileNotFoundError, ValueError):
+                summary = Summary.model_validate_json(receipt.read_bytes())
         if summary is None:
-            draft = rows.with_suffix(".draft")
-            summary = parse(file, draft)
+            # The rows count only once their receipt is there, and it comes last.
+            receipt.unlink(missing_ok=True)
+            summary = parse(file, rows)
             manifest.confirm(file)
-            draft.replace(rows)
-            receipt.write_text(summary.model_dump_json(), encoding="utf-8")
+            receipt.with_suffix(".draft").write_text(summary.model_dump_json(), encoding="utf-8")
+            receipt.with_suffix(".draft").replace(receipt)
         parsed.append(Parsed(file.location, rows, summary, originals.get(key)))
         originals.setdefault(key, file.location)
     return parsed
 
 
-def summarize(connection: Connection, rows: Path, most: int) -> Summary:
-    """Count a parsed file's rows. At most `most` behaviours are listed."""
-    summary = Summary()
-    tally = run(connection, select("tally"), file=exactly(rows), most=most + 2)
-    for fate, behavior, count, start, end in tally:
-        if fate == "kept":
-            summary.kept[behavior] = count
-            if start is not None:
-                known = summary.span or (start, end)
-                summary.span = min(known[0], start), max(known[1], end)
-        else:
-            setattr(summary, fate, count)
-    if summary.rejected:
-        sql = f"select line, reason from ({select('rejected')}) limit 1"
-        [(line, reason)] = run(connection, sql, files=[exactly(rows)], locations=[""])
-        summary.first_rejected = f"line {line}: {' '.join(reason.split())}"
+def rejected_of(rows: Path) -> Path:
+    return rows.with_suffix(".rejected")
+
+
+def store(judged: pa.RecordBatchReader, rows: Path, numbered_as: str | None = None) -> Summary:
+    """Send each row of a cleaning select where its `reason` says, and count them."""
+    summary, first = Summary(), None
+    verdict = ["line", "reason"]
+    names = [name for name in judged.schema.names if name not in verdict]
+    kept_fields = [judged.schema.field(name) for name in names]
+    kept_fields += [pa.field(numbered_as, pa.int64())] if numbered_as else []
+    with (
+        judged,
+        writer(rows, pa.schema(kept_fields)) as kept_file,
+        writer(rejected_of(rows), pa.schema(map(judged.schema.field, verdict))) as rejected_file,
+    ):
+        for batch in judged:
+            kept = batch.select(names)
+            if batch["reason"].null_count < len(batch):
+                kept = kept.filter(batch["reason"].is_null())
+                rejected = batch.select(verdict).filter(pc.not_equal(batch["reason"], IGNORED))
+                summary.ignored += len(batch) - len(kept) - len(rejected)
+                summary.rejected += len(rejected)
+                if len(rejected):
+                    rejected_file.write_batch(rejected)
+                    earliest = tuple(rejected.sort_by("line")[:1].to_pylist()[0].values())
+                    first = min(first or earliest, earliest)
+            if numbered_as:
+                numbers = pa.arange(summary.kept, summary.kept + len(kept))
+                kept = kept.append_column(numbered_as, numbers)
+            kept_file.write_batch(kept)
+            summary.kept += len(kept)
+    if first:
+        summary.first_rejected = f"line {first[0]}: {' '.join(first[1].split())}"
     return summary
 
 
@@ -116,9 +139,9 @@ def account(
     sources = troubled or parsed[:1]
     write(
         connection,
-        select("rejected") if troubled else f"from ({select('rejected')}) limit 0",
+        select("rejected"),
         out / "rejected.parquet",
-        files=[exactly(file.path) for file in sources],
+        files=[exactly(rejected_of(file.path)) for file in sources],
         locations=[file.location.encode(errors="replace").decode() for file in sources],
     )
     accounting = Accounting(files=[file.count() for file in parsed], notes=_notes(parsed))

@@ -77,7 +77,7 @@ def settle(
 
 
 def settled(timed: str) -> str:
-    """The rows of `timed` with the column `settled_at`, given the values from `settle`."""
+    """The rows of `timed` with their odd times read, given the values from `settle`."""
     return select("settled_times", readings=select("time_readings", timed=timed))
 
 
@@ -91,12 +91,10 @@ def parse_times(values: Sequence[str], options: LogOptions) -> list[int]:
         parameters = time_values(connection, options.time)
         timed = select("times")
         [(readable,)] = run(connection, f"select count(occurred_at) from ({timed})", **parameters)
-        times = f"select line, occurred_at as settled_at from ({timed})"
         if reading := settle(connection, timed, readable, options.time, parameters):
-            times, parameters = settled(timed), parameters | reading
-        rows = run(
-            connection, f"select epoch_us(settled_at) from ({times}) order by line", **parameters
-        )
+            timed, parameters = settled(timed), parameters | reading
+        sql = f"select epoch_us(occurred_at) from ({timed}) order by line"
+        rows = run(connection, sql, **parameters)
     for value, (time,) in zip(values, rows, strict=True):
         if time is None:
             raise UserError(

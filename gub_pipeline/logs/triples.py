@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from gub_pipeline.errors import UserError
-from gub_pipeline.logs.database import connect, exactly, query, run, select, write
+from gub_pipeline.logs.database import batches, connect, exactly, run, select, write
 from gub_pipeline.logs.events import build_events
 from gub_pipeline.logs.manifest import find_logs
 from gub_pipeline.logs.options import LogOptions, normalize_behavior
@@ -55,6 +55,5 @@ def print_triples(
         writer = csv.writer(stdout, lineterminator="\n")
         writer.writerow(["user", "behavior", "item", "timestamp"])
         with connect(folder, options.reader.memory_limit) as connection:
-            result = query(connection, sql, events=exactly(folder / "events.parquet"))
-            for batch in result.to_arrow_reader(10_000):
+            for batch in batches(connection, sql, events=exactly(folder / "events.parquet")):
                 writer.writerows(zip(*batch.to_pydict().values(), strict=True))
