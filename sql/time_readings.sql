@@ -11,6 +11,8 @@ with respelled as (
                 '^((?:19|20)\d\d)(\d\d)(\d\d)[t _]?(\d\d)(\d\d)(\d\d)?(\D.*)?$', '\1-\2-\3 \4:\5:\6\7'
             )
             .regexp_replace('^((?:19|20)\d\d)(\d\d)(\d\d)$', '\1-\2-\3')
+            -- 2024-03-1 has lost its end
+            .regexp_replace('^\d{4}-0\d-\d$', '')
             -- mar 25 14:30:00 +0000 2024
             .regexp_replace('^([a-z]+ \d+) (\d+:\d+.*) (\d{4})$', '\1 \3 \2') as spelling
     from timed

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 
 from gub_pipeline.errors import UserError
 from gub_pipeline.logs.options import Columns, Items
@@ -86,6 +87,11 @@ class Roles:
     def by_position(self) -> bool:
         return any(role.required and role.position is not None for role in self.roles)
 
+    @property
+    def take_lists(self) -> bool:
+        """Whether a cell may hold a list: for tags, and for the user's own SQL."""
+        return not self.roles or any(role.name == "tags" for role in self.roles)
+
     def fit(self, names: Sequence[str], within: str = "") -> int:
         """How many roles these names fill, or 0 if they lack a required one."""
         found = [role for role in self.roles if role.candidates(names, within)]
@@ -143,7 +149,11 @@ def listing(names: Sequence[str], most: int = 40) -> str:
 
 def _spellings(name: str, within: str) -> set[str]:
     unitless = re.sub(r"\s*[(\[\uff08].*", "", name[:200])
-    return {fold(name), fold(unitless), fold(name.removeprefix(f"{within}."))}
+    steps, around = name.split("."), within.split(".")
+    shared = sum(
+        1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(steps, around, strict=False))
+    )
+    return {fold(name), fold(unitless), fold(".".join(steps[shared:]))}
 
 
 def _endings(name: str) -> set[str]:

@@ -71,12 +71,15 @@ def batches(connection: Connection, sql: str, /, **values: Any) -> pa.RecordBatc
 
 
 def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    """Arrow writes text several times faster than DuckDB, given no dictionaries for the ids."""
+    """A Parquet writer. Arrow's is several times as fast as DuckDB's if it stores ids plainly."""
+    counters = [name for name in ("event_order", "occurred_at", "times") if name in schema.names]
     return pq.ParquetWriter(
         path,
         schema,
-        compression="lz4",
-        use_dictionary=["behavior", "times", "file", "reason"],
+        compression="none",
+        use_dictionary=["behavior", "file", "reason"],
+        column_encoding=dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
+        write_batch_size=16_384,
         write_statistics=["occurred_at"],
         store_schema=False,
     )

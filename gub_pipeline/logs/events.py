@@ -51,7 +51,7 @@ def build_events(
         else:  # each file is in order already, so they need only be put end to end
             sources.sort(key=lambda file: file.summary.span or ())
         if accounting.timed and len(sources) == 1:
-            shutil.copyfile(sources[0].path, out / "events.parquet")
+            _link(sources[0].path, out / "events.parquet")
         else:
             files = [exactly(file.path) for file in sources]
             sql = select("events", ordered=rows)
@@ -61,6 +61,13 @@ def build_events(
     if options.behaviors.ignore and not accounting.total().ignored:
         accounting.notes.append("behaviors.ignore matches no row")
     return accounting
+
+
+def _link(source: Path, destination: Path) -> None:
+    try:
+        destination.hardlink_to(source)
+    except OSError:  # another file system, or one without links
+        shutil.copyfile(source, destination)
 
 
 def _is_timed(sources: list[Parsed]) -> bool:

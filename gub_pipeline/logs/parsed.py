@@ -80,6 +80,7 @@ def parse_files(
         if summary is None:
             # The rows count only once their receipt is there, and it comes last.
             receipt.unlink(missing_ok=True)
+            rows.unlink(missing_ok=True)  # an earlier output may be a link to it
             summary = parse(file, rows)
             manifest.confirm(file)
             receipt.with_suffix(".draft").write_text(summary.model_dump_json(), encoding="utf-8")

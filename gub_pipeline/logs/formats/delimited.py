@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -88,9 +89,11 @@ def _dialect(head: list[str], roles: Roles, options: FileOptions) -> Dialect:
 
     def merit(dialect: Dialect) -> tuple[int, bool, int]:
         rows = _cells(head, dialect)
+        fit, header = table.named_header(rows, roles)
         width, count = table.usual_width(rows)
-        is_likely = width > 1 and dialect.separator != " "
-        return table.named_header(rows, roles)[0], is_likely, count if width > 1 else 0
+        if fit:
+            return fit, True, sum(len(row) == len(rows[header]) for row in rows)
+        return 0, width > 1 and dialect.separator != " ", count if width > 1 else 0
 
     present = [mark for mark in (*SEPARATORS, " ") if any(mark in line for line in head)]
     return max((Dialect(mark, options.quoted) for mark in (*present, ",")), key=merit)
@@ -115,7 +118,7 @@ class Splitter:
                 yield from table.batches_of(self._split_by_line(block), len(self.wanted))
 
     def _split_at_once(self, block: str) -> list[pa.Array] | None:
-        if self.dialect.quoted and '"' in block:
+        if has_quotes := self.dialect.quoted and '"' in block:
             last_line = block[block.rfind("\n", 0, -1) + 1 : -1]
             spaced_quote = f'(?:^|[\n{re.escape(self.dialect.delimiter)}]) +"'
             if self.dialect.is_open(last_line) or (
@@ -132,7 +135,7 @@ class Splitter:
                     use_threads=False, block_size=len(data) + 1, column_names=names
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.dialect.delimiter, quote_char=self.dialect.quoted and '"'
+                    delimiter=self.dialect.delimiter, quote_char=has_quotes and '"'
                 ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
@@ -142,7 +145,7 @@ class Splitter:
             )
         except pa.ArrowInvalid:
             return None
-        if cells.num_rows != data.count(b"\n"):
+        if cells.num_rows != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
             return None
         return [column.chunk(0) for column in cells.combine_chunks().columns]
 

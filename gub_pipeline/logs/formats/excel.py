@@ -17,7 +17,7 @@ def read_workbook(
     stream: BinaryIO, roles: Roles, options: FileOptions, notes: list[str]
 ) -> list[table.Table]:
     try:
-        book = CalamineWorkbook.from_filelike(stream)
+        book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
         if options.sheet is not None and options.sheet not in book.sheet_names:
             raise UserError(
                 f"there is no sheet {options.sheet!r}; set {roles.section}.sheet to one of "

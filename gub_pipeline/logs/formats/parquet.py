@@ -17,8 +17,8 @@ def read_parquet(stream: BinaryIO, roles: Roles) -> list[table.Table]:
     schema = file.schema_arrow
     paths = [path for field in schema for path in _paths(field)]
     names = [".".join(path) for path in paths]
-    has_lists = any(pa.types.is_list(f.type) or pa.types.is_large_list(f.type) for f in schema)
-    if has_lists and roles.roles and not roles.by_position and not roles.fit(names):
+    flat = [name for name, path in zip(names, paths, strict=True) if not _is_list(schema, path)]
+    if not (roles.take_lists or roles.by_position or flat == names or roles.fit(flat)):
         batches = file.iter_batches(1_024)
         return read_records(enumerate((row for b in batches for row in b.to_pylist()), 1), roles)
 
@@ -39,8 +39,15 @@ def _paths(field: pa.Field) -> list[tuple[str, ...]]:
     return [(field.name, *path) for child in field.type for path in _paths(child)]
 
 
+def _is_list(schema: pa.Schema, path: tuple[str, ...]) -> bool:
+    kind = schema.types[schema.names.index(path[0])]
+    for step in path[1:]:
+        kind = kind.field(step).type
+    return pa.types.is_nested(kind)
+
+
 def _field(batch: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
-    column = batch.column(path[0])
+    column = batch.column(batch.schema.names.index(path[0]))
     return pc.struct_field(column, list(path[1:])) if path[1:] else column
 
 

@@ -42,7 +42,7 @@ def read_records(records: Iterator[tuple[int, Any]], roles: Roles) -> list[table
     paths = _visible(fields, events)
 
     def read(wanted: list[int]) -> Iterator[pa.RecordBatch]:
-        rows = _rows(chain(sample, records), events, [paths[n] for n in wanted], bool(roles.roles))
+        rows = _rows(chain(sample, records), events, [paths[n] for n in wanted], roles)
         return table.batches_of(rows, len(wanted))
 
     return [table.Table([".".join(path) for path in paths], read, within=".".join(events))]
@@ -90,7 +90,7 @@ def _list_of_events(fields: dict[FieldPath, FieldPath], roles: Roles) -> FieldPa
 
 
 def _rows(
-    records: Iterator[tuple[int, Any]], events: FieldPath, paths: list[FieldPath], to_roles: bool
+    records: Iterator[tuple[int, Any]], events: FieldPath, paths: list[FieldPath], roles: Roles
 ) -> Iterator[table.Row]:
     # Each field is read from the deepest object on the way to the event that holds it.
     depths = [
@@ -103,14 +103,19 @@ def _rows(
             yield line, (), record.problem if isinstance(record, Broken) else "not an object"
             continue
         for trail in _trails((record,), events) if events else ((record,),):
-            cells = []
+            cells, problem = [], None
             for depth, keys in steps:
                 value: Any = trail[depth]
                 for key in keys:
                     value = value.get(key) if isinstance(value, dict) else None
-                cells.append(value if type(value) is str else table.as_text(value))
-            is_empty = to_roles and not any(cells)
-            yield line, cells, "none of the expected fields" if is_empty else None
+                if type(value) is not str:
+                    if isinstance(value, list | dict) and not roles.take_lists:
+                        problem = f"{keys[-1][:60]!r} holds several values (see reader.sql)"
+                    value = table.as_text(value)
+                cells.append(value)
+            if roles.roles and not any(cells):
+                problem = "none of the expected fields"
+            yield line, cells, problem
 
 
 def _trails(trail: tuple[Any, ...], path: FieldPath) -> Iterator[tuple[Any, ...]]:

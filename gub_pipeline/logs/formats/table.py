@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -74,6 +75,8 @@ def as_text(value: Any) -> str | None:
         return str(int(value)) if value.is_integer() else repr(value)
     if isinstance(value, list | dict | bool):
         return json.dumps(value, default=str, ensure_ascii=False)
+    if isinstance(value, Decimal) and value == int(value):
+        return str(int(value))
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return value.isoformat() if isinstance(value, date) else str(value)
@@ -81,7 +84,7 @@ def as_text(value: Any) -> str | None:
 
 def named_header(rows: Sequence[Sequence[str]], roles: Roles) -> tuple[int, int]:
     """How many roles the likeliest header among these rows names, and its index."""
-    fits = [roles.fit(row) if len(row) > 1 or len(roles.roles) < 4 else 0 for row in rows]
+    fits = [roles.fit(row) for row in rows]
     return max(fits, default=0), fits.index(max(fits)) if fits else 0
 
 
