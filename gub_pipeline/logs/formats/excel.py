@@ -17,7 +17,7 @@ def read_workbook(
     stream: BinaryIO, roles: Roles, options: FileOptions, notes: list[str]
 ) -> list[table.Table]:
     try:
-        book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(stream)
         if options.sheet is not None and options.sheet not in book.sheet_names:
             raise UserError(
                 f"there is no sheet {options.sheet!r}; set {roles.section}.sheet to one of "
@@ -27,7 +27,7 @@ def read_workbook(
         sheets = {
             name: _sheet(rows, roles, options)
             for name in ([options.sheet] if options.sheet else shown)
-            if (rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+            if (rows := _cells(book, name))
         }
     except CalamineError as error:
         raise UserError(
@@ -41,6 +41,10 @@ def read_workbook(
     if len(sheets) > 1:
         notes.append(f"of its {len(sheets)} sheets, read {listing(chosen)}")
     return [sheets[name] for name in chosen]
+
+
+def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
 
 
 def _sheet(rows: list[list[Any]], roles: Roles, options: FileOptions) -> table.Table:
