@@ -18,6 +18,7 @@ from torch import Tensor
 from gub_pipeline.core.devices import reproducible
 from gub_pipeline.core.graph import DAY, Graph
 from gub_pipeline.core.leaks import answer_keys
+from gub_pipeline.core.memory import require_memory
 from gub_pipeline.core.metrics import Ranks
 from gub_pipeline.core.model import Model
 from gub_pipeline.core.models import model_class
@@ -68,6 +69,8 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
     started, cpu_started = time.perf_counter(), time.process_time()
     graph, rules = split.graph, split.rules
     trainer, most = Trainer(plan.name, plan.watch), getattr(plan.config, "epochs", 1)
+    needed = model_class(plan.name).footprint(plan.config, graph.ids)
+    require_memory(plan.name, needed, graph.device)
     with reproducible(plan.seed, graph.device):
         result = Fit(model_class(plan.name)(plan.config, graph.ids, rules).to(graph.device))
         seen, known = torch.zeros(0, dtype=torch.int64, device=graph.device), 0

@@ -58,6 +58,11 @@ class Model(nn.Module):
         self.register_buffer("trained_users", torch.zeros(len(ids.user), dtype=torch.bool))
         self.register_buffer("trained_items", torch.zeros(len(ids.item), dtype=torch.bool))
 
+    @classmethod
+    def footprint(cls, config: Any, ids: Ids) -> int:
+        """About how many bytes a fit needs, or 0 where that is not known."""
+        return 0
+
     def score(self, requests: Requests) -> Tensor:
         """A new tensor of finite scores, [requests, items]; higher is better."""
         raise NotImplementedError

@@ -17,6 +17,11 @@ from tests.graphs import community_rows, graph_of
 QUICK = {
     "gub-next": {"dim": 16, "epochs": 4, "learning_rate": 0.02},
     "gub": {"dim": 16, "epochs": 15, "learning_rate": 0.03, "batch_size": 512},
+    **{
+        name: {"dim": 16, "epochs": 6, "learning_rate": 0.03, "l2": 0.1, "steps": 8}
+        for name in ("pmf", "mlp", "gmf", "neumf", "lightgcn", "diag-style")
+    },
+    "recvae": {"dim": 16, "width": 32, "epochs": 8, "learning_rate": 0.02, "batch_size": 100},
 }
 
 

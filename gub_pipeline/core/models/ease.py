@@ -1,0 +1,80 @@
+"""`ease`: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data" (2019)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from gub_pipeline.core.graph import Graph, Ids
+from gub_pipeline.core.model import Reason, Span, setting
+from gub_pipeline.core.models.baseline import Autoencoder
+from gub_pipeline.core.pairs import Pairs
+from gub_pipeline.core.requests import Requests
+from gub_pipeline.core.rules import Rules
+from gub_pipeline.errors import UserError
+
+BLOCK_VALUES = 1 << 24
+COPIES = 8  # of the items x items matrix: the solver's, the checkpoints', and those being saved
+
+
+class EASE(Autoencoder):
+    """Each item is regressed on all the others, in closed form."""
+
+    @dataclass(frozen=True)
+    class Config:
+        l2: float = setting(300.0, "Weight of the squared norm beside the squared error.", gt=0)
+
+    SEARCH: ClassVar = {"l2": Span(1, 10_000, log=True)}
+    AXES: ClassVar = {**Autoencoder.AXES, "weights": ("item", "item")}
+
+    weights: Tensor
+
+    def __init__(self, config: Config, ids: Ids, rules: Rules) -> None:
+        super().__init__(config, ids, rules)
+        self.register_buffer("weights", torch.zeros(len(ids.item), len(ids.item)))
+
+    @classmethod
+    def footprint(cls, config: Any, ids: Ids) -> int:
+        return 4 * COPIES * len(ids.item) ** 2
+
+    def learn(self, graph: Graph, pairs: Pairs, planned: int) -> Iterator[float]:
+        items, l2 = pairs.columns.unique(), self.config.l2
+        matrix = _gram(pairs.transposed().select(items))
+        matrix.diagonal().add_(l2)
+        matrix, failed = torch.linalg.cholesky_ex(matrix)
+        if failed:
+            raise UserError(f"ease cannot be solved for this log at ease.l2={l2:g}. Raise it.")
+        matrix = torch.cholesky_inverse(matrix)
+        loss = float((1 / matrix.diagonal() - l2).sum()) / len(pairs)  # the objective's minimum
+        matrix.div_(-matrix.diagonal()).fill_diagonal_(0)
+        self.weights.zero_()[items[:, None], items] = matrix
+        del matrix  # a generator would keep it while the model is scored
+        yield loss
+
+    def score(self, requests: Requests) -> Tensor:
+        return self.history(requests).times(self.weights)
+
+    def reasons(self, request: Requests, items: Tensor) -> list[list[Reason]]:
+        """A score is a sum over the user's past items: name those that add the most."""
+        own, events = self.history(request).columns, request.history
+        if not self.MERGED:
+            events = events[events.relation == self.rules.relation(request.graph)]
+        relation = dict(zip(events.item.tolist(), events.relation.tolist(), strict=True))
+        most = self.weights[own[:, None], items].T.topk(min(3, len(own)))
+        return [
+            [Reason("together", w, i, relation[i]) for w, i in zip(*row, strict=True) if w > 0]
+            for row in zip(most.values.tolist(), own[most.indices].tolist(), strict=True)
+        ]
+
+
+def _gram(users_of: Pairs) -> Tensor:
+    """How many users each two items share."""
+    (items, users), device = users_of.shape, users_of.keys.device
+    gram = torch.empty(items, items, device=device)
+    for some in torch.arange(items, device=device).split(max(BLOCK_VALUES // users, 1)):
+        part, dense = users_of.select(some), gram.new_zeros(users, len(some))
+        dense[part.columns, part.rows] = 1
+        gram[some] = users_of.times(dense).T
+    return gram
