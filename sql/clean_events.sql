@@ -36,11 +36,11 @@ judged as (
             when len($ignore::text[]) > 0 and (
                 list_contains($ignore::text[], old_name) or list_contains($ignore::text[], behavior)
             ) then 'ignored'
-            when user_id = '' then if(
-                item_id = '' and occurred_at is null and odd_time is null
-                and (behavior = '' or $only_behavior::text is not null),
-                'ignored', 'no user'
-            )
+            -- An empty row, or the sum that a spreadsheet has at its foot.
+            when item_id = '' and occurred_at is null and odd_time is null
+                and (behavior = '' or $only_behavior::text is not null)
+                and lower(user_id) in ('', 'total', 'totals', 'grand total', 'sum') then 'ignored'
+            when user_id = '' then 'no user'
             when item_id = '' then 'no item'
             when behavior = '' then 'no behaviour'
             when user_id = $user_header::text and item_id = $item_header::text then 'ignored'

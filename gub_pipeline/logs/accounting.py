@@ -63,7 +63,9 @@ def check_rejected(
 ) -> None:
     """Stop if too many rows, or all of a file's, were rejected. `first` has each file's first."""
     total = accounting.total()
-    unreadable = [f for f in accounting.files if f.rejected and f.rejected == f.read and limit < 1]
+    unreadable = [
+        f for f in accounting.files if not f.kept and f.rejected > f.ignored and limit < 1
+    ]
     if total.rejected <= limit * total.read and not unreadable:
         return
     culprit = max(unreadable or accounting.files, key=lambda file: file.rejected)

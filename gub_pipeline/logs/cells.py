@@ -17,6 +17,7 @@ from gub_pipeline.logs.formats.opening import open_tables
 from gub_pipeline.logs.formats.table import Table
 from gub_pipeline.logs.manifest import LogFile, open_file
 from gub_pipeline.logs.options import FileOptions
+from gub_pipeline.logs.own_select import apply_select
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -41,19 +42,18 @@ def open_cells(
 ) -> Iterator[Cells]:
     """Let one query read the file as `cells`. Whatever goes wrong is blamed on the file."""
     found = Cells()
-    with open_file(file.location) as stream, blaming(file.location):
-        tables = open_tables(
-            stream, Roles((), roles.section) if sql else roles, options, found.notes
-        )
+    with open_file(file.location) as stream:
+        with blaming(file.location):
+            wanted = Roles((), roles.section) if sql else roles
+            tables = open_tables(stream, wanted, options, found.notes)
+            folders = {name: unquote(value) for name, value in file.partitions.items()}
+            if sql:
+                tables = [apply_select(connection, table, folders, sql) for table in tables]
+            parts = [_by_role(table, roles, {} if sql else folders, found) for table in tables]
         if not tables:
             found.notes.append("the file is empty")
-        folders = {name: unquote(value) for name, value in file.partitions.items()}
-        if sql:
-            from gub_pipeline.logs.own_select import apply_select
-
-            tables = [apply_select(connection, table, folders, sql) for table in tables]
-        parts = [_by_role(table, roles, {} if sql else folders, found) for table in tables]
-        with streaming(connection, "cells", _schema(roles), _numbered(chain.from_iterable(parts))):
+        batches = _numbered(chain.from_iterable(parts), file.location)
+        with streaming(connection, "cells", _schema(roles), batches):
             yield found
 
 
@@ -69,12 +69,13 @@ def _schema(roles: Roles) -> pa.Schema:
     )
 
 
-def _numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _numbered(batches: Iterator[pa.RecordBatch], location: str) -> Iterator[pa.RecordBatch]:
     """Add each row's place in the file. One line can hold many rows."""
     count = 0
-    for batch in batches:
-        yield batch.append_column("place", pa.arange(count, count + len(batch)))
-        count += len(batch)
+    with blaming(location):
+        for batch in batches:
+            yield batch.append_column("place", pa.arange(count, count + len(batch)))
+            count += len(batch)
 
 
 def _plain(cells: pa.Array) -> pa.Array:

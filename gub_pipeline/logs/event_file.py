@@ -10,7 +10,7 @@ from gub_pipeline.logs.cells import Cells, blaming, open_cells
 from gub_pipeline.logs.columns import event_roles, listing
 from gub_pipeline.logs.database import Connection, batches, exactly, run, select
 from gub_pipeline.logs.limits import MAX_BEHAVIORS, MAX_ID_LENGTH
-from gub_pipeline.logs.manifest import LogFile
+from gub_pipeline.logs.manifest import LogFile, digest_of
 from gub_pipeline.logs.options import LogOptions, normalize_behavior
 from gub_pipeline.logs.parsed import Summary, rejected_of, store
 
@@ -48,6 +48,8 @@ def parse_event_file(
     summary.behaviors = {behavior: count for behavior, count, _, _ in tally}
     if tally and "timestamp" in summary.roles:
         summary.span = min(row[2] for row in tally), max(row[3] for row in tally)
+    elif tally:
+        summary.content = digest_of(str(destination))
     return summary
 
 

@@ -30,7 +30,7 @@ def build_events(
         parsed = parse_files(manifest, settings, cache, parse)
         limit = options.reader.max_rejected_share
         accounting = account(connection, parsed, out, limit, "reader", cache_lasts)
-        sources = [file for file in parsed if file.summary.kept and not file.copy_of]
+        sources = [file for file in parsed if file.summary.kept and not file.is_copy]
         if not sources:
             raise UserError(
                 f"No events are left of the {accounting.total().read:,} rows in the logs; check "

@@ -29,7 +29,7 @@ def build_items(options: LogOptions, out: Path, cache: Path) -> Accounting | Non
             write(connection, select("no_items"), out / "items.parquet")
             return None
         accounting = account(connection, parsed, out, items.max_rejected_share, "items")
-        files = [exactly(file.path) for file in parsed if not file.copy_of]
+        files = [exactly(file.path) for file in parsed if not file.is_copy]
         if not write(connection, select("items"), out / "items.parquet", files=files):
             raise UserError(f"{items.path} lists no items; fill it, or unset items.path.")
     return accounting

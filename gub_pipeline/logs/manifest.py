@@ -64,7 +64,7 @@ class Manifest(BaseModel):
         revision = self.revisions.get(file.location)
         if revision and revision == _revision(file.location):
             return
-        if _digest(file.location) != file.digest:
+        if digest_of(file.location) != file.digest:
             raise UserError(
                 f"{file.location} changed while it was being read; run again once it is complete."
             )
@@ -91,7 +91,7 @@ def find_logs(locations: Sequence[str], cache: Path | None) -> Manifest:
             known = DIGESTS.validate_json((cache / "digests.json").read_bytes())
     revisions = {location: _revision(location) for location in stamps}
     files = [
-        LogFile(**dict(stamp), digest=known.get(revisions[location]) or _digest(location))
+        LogFile(**dict(stamp), digest=known.get(revisions[location]) or digest_of(location))
         for location, stamp in stamps.items()
     ]
     if cache is not None:
@@ -168,9 +168,12 @@ def _revision(location: str) -> str:
     return ""
 
 
-def _digest(location: str) -> str:
+def digest_of(location: str) -> str:
     digest = hashlib.sha256()
     with open_file(location) as stream:
-        while chunk := stream.read(1 << 20):
-            digest.update(chunk)
+        try:
+            while chunk := stream.read(1 << 20):
+                digest.update(chunk)
+        except OSError as error:
+            raise UserError(f"Cannot read {location}: {error}; try again.") from error
     return digest.hexdigest()

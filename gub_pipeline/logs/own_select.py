@@ -31,7 +31,7 @@ def apply_select(
                 batch = batch.filter(pc.is_null(batch["problem"]))
             sound += len(batch)
             columns = {name: pa.repeat(value, len(batch)) for name, value in folders.items()}
-            columns |= dict(zip(names, batch.columns[2:], strict=True))
+            columns |= dict(zip(names, map(_null_if_empty, batch.columns[2:]), strict=True))
             yield pa.record_batch({"line": batch["line"]} | columns)
 
     batches = log()
@@ -81,3 +81,7 @@ def apply_select(
             yield without_cells(pa.arange(0, size), pa.repeat(IGNORED, size))
 
     return table.Table(result.schema.names, read)
+
+
+def _null_if_empty(cells: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(cells, ""), None, cells) if cells.type == pa.string() else cells

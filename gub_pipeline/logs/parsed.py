@@ -30,6 +30,7 @@ class Summary(BaseModel):
     first_rejected: str = ""
     behaviors: dict[str, int] = {}
     span: tuple[int, int] | None = None  # the first and last time, in microseconds
+    content: str | None = None  # a digest of the rows, where no times can expose a copy
     roles: list[str] = []  # those that have a column
     notes: list[str] = []
 
@@ -39,12 +40,12 @@ class Parsed:
     location: str
     path: Path
     summary: Summary
-    copy_of: str | None  # an earlier file with the same content
+    is_copy: bool  # of an earlier file
 
     def count(self, repeated: int = 0) -> FileCount:
         kept, rejected = self.summary.kept, self.summary.rejected
         read = kept + self.summary.ignored + rejected
-        kept, rejected = (0, 0) if self.copy_of else (kept - repeated, rejected)
+        kept, rejected = (0, 0) if self.is_copy else (kept - repeated, rejected)
         return FileCount(
             file=self.location,
             read=read,
@@ -70,7 +71,7 @@ def parse_files(
         if OURS.fullmatch(entry.name) and entry.name not in needed:
             entry.unlink()
 
-    parsed, originals = [], dict[str, str]()
+    parsed, contents = [], set[str]()
     for file, key in zip(manifest.files, keys, strict=True):
         rows, receipt = folder / f"{key}.parquet", folder / f"{key}.json"
         summary = None
@@ -85,8 +86,9 @@ def parse_files(
             manifest.confirm(file)
             receipt.with_suffix(".draft").write_text(summary.model_dump_json(), encoding="utf-8")
             receipt.with_suffix(".draft").replace(receipt)
-        parsed.append(Parsed(file.location, rows, summary, originals.get(key)))
-        originals.setdefault(key, file.location)
+        content = summary.content or key
+        parsed.append(Parsed(file.location, rows, summary, is_copy=content in contents))
+        contents.add(content)
     return parsed
 
 
@@ -161,7 +163,7 @@ def _notes(parsed: list[Parsed]) -> list[str]:
     files: dict[str, list[str]] = {}
     for file in parsed:
         copy = ["the same content as an earlier file, so it is ignored"]
-        for note in copy if file.copy_of else file.summary.notes:
+        for note in copy if file.is_copy else file.summary.notes:
             files.setdefault(note, []).append(short(file.location))
     return [
         f"{names[0]}{f' and {len(names) - 1:,} more' if names[1:] else ''}: {note}"

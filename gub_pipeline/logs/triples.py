@@ -1,6 +1,7 @@
 """From events to (user, behaviour, item) triples."""
 
 import csv
+import io
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -52,6 +53,8 @@ def print_triples(
         accounting = build_events(manifest, options, folder, folder / "cache", cache_lasts=False)
         print(accounting.describe(), file=stderr)
         sql = select("printed_triples", triples=select("triples", events=select("stored_events")))
+        if isinstance(stdout, io.TextIOWrapper):
+            stdout.reconfigure(encoding="utf-8")  # the same bytes in every locale
         writer = csv.writer(stdout, lineterminator="\n")
         writer.writerow(["user", "behavior", "item", "timestamp"])
         with connect(folder, options.reader.memory_limit) as connection:

@@ -1,6 +1,6 @@
 """CSV and its kin.
 
-Arrow splits every block in which each line is one whole row. Any other block goes through
+Arrow splits every block in which each line is one row. Any other block goes through
 Python's reader, which is slower but can blame a single line and keep its neighbours.
 """
 
@@ -8,6 +8,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gub_pipeline.errors import UserError
+from gub_pipeline.logs.accounting import IGNORED
 from gub_pipeline.logs.columns import Roles
 from gub_pipeline.logs.formats import table
 from gub_pipeline.logs.formats.text import blocks
@@ -48,6 +50,12 @@ class Dialect:
     def is_open(self, line: str) -> bool:
         """Whether the line ends inside a quoted cell."""
         return self.quoted and '"' in line and self.split(line + "\n")[-1].endswith("\n")
+
+    def has_plain_quotes(self, block: str) -> bool:
+        """Whether no quote follows spaces, which Arrow would keep, or is open at the end."""
+        if ' "' in block and re.search(f'(?:^|[\n{re.escape(self.delimiter)}]) +"', block):
+            return False
+        return not self.is_open(block[block.rfind("\n", 0, -1) + 1 : -1])
 
 
 def read_delimited(chunks: Iterator[str], roles: Roles, options: FileOptions) -> list[table.Table]:
@@ -111,20 +119,20 @@ class Splitter:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for block in self.blocks:
-            if (cells := self._split_at_once(block)) is not None:
-                yield table.sound_batch(self.line, cells)
-                self.line += len(cells[0])
-            else:
-                yield from table.batches_of(self._split_by_line(block), len(self.wanted))
+            yield from self._split_at_once(block) or table.batches_of(
+                self._split_by_line(block), len(self.wanted)
+            )
 
-    def _split_at_once(self, block: str) -> list[pa.Array] | None:
-        if has_quotes := self.dialect.quoted and '"' in block:
-            last_line = block[block.rfind("\n", 0, -1) + 1 : -1]
-            spaced_quote = f'(?:^|[\n{re.escape(self.dialect.delimiter)}]) +"'
-            if self.dialect.is_open(last_line) or (
-                ' "' in block and re.search(spaced_quote, block)
-            ):
-                return None
+    def _split_at_once(self, block: str) -> list[pa.RecordBatch] | None:
+        has_quotes = self.dialect.quoted and '"' in block
+        if has_quotes and not self.dialect.has_plain_quotes(block):
+            return None
+        ragged: list[table.Row] = []
+
+        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            ragged.append(self._row(self.line + row.number - 1, row.text))
+            return "skip" if ragged[-1][2] and row.text.strip(SPACES) else "error"
+
         data = block.encode()
         names = table.numbered_names(len(self.names))
         wanted = [names[index] for index in self.wanted]
@@ -135,7 +143,9 @@ class Splitter:
                     use_threads=False, block_size=len(data) + 1, column_names=names
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.dialect.delimiter, quote_char=has_quotes and '"'
+                    delimiter=self.dialect.delimiter,
+                    quote_char=has_quotes and '"',
+                    invalid_row_handler=None if has_quotes else set_aside,
                 ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
@@ -145,15 +155,19 @@ class Splitter:
             )
         except pa.ArrowInvalid:
             return None
-        if cells.num_rows != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        if cells.num_rows + len(ragged) != count:
             return None
-        return [column.chunk(0) for column in cells.combine_chunks().columns]
+        lines = pa.arange(self.line, self.line + count)
+        if ragged:
+            lines = pa.array(np.delete(lines, [line - self.line for line, _, _ in ragged]))
+        self.line += count
+        columns = [column.combine_chunks() for column in cells.columns]
+        sound = table.batch_of(lines, pa.nulls(len(lines), pa.string()), columns)
+        return [sound, *table.batches_of(ragged, len(wanted))]
 
     def _split_by_line(self, block: str) -> Iterator[table.Row]:
         lines = block.split("\n")[:-1]
-        width = len(self.names)
-        named = max([*self.wanted, *(n for n, name in enumerate(self.names) if name)]) + 1
-        blank = SPACES + self.dialect.delimiter
         at = 0
         while at < len(lines):
             text, span = lines[at], 1
@@ -162,14 +176,23 @@ class Splitter:
                 text = "\n".join(lines[at : at + span])
             if not span:
                 yield self.line + at, (), "a quote is opened and never closed"
-            elif text.strip(blank):
-                cells = self.dialect.split(text)
-                if len(cells) >= named and not "".join(cells[width:]).strip(SPACES):
-                    yield self.line + at, [cells[index] for index in self.wanted], None
-                else:
-                    yield self.line + at, (), f"{len(cells):,} cells where {named:,} are expected"
+            elif text.strip(SPACES):
+                yield self._row(self.line + at, text)
             at += span or 1
         self.line += len(lines)
+
+    def _row(self, line: int, text: str) -> table.Row:
+        """Empty cells past the last named column may be there or not."""
+        cells = self.dialect.split(text)
+        if len(cells) >= self._named and not "".join(cells[len(self.names) :]).strip(SPACES):
+            return line, [cells[index] for index in self.wanted], None
+        if not "".join(cells).strip(SPACES):
+            return line, (), IGNORED
+        return line, (), f"{len(cells):,} cells where {self._named:,} are expected"
+
+    @cached_property
+    def _named(self) -> int:
+        return max([*self.wanted, *(index for index, name in enumerate(self.names) if name)]) + 1
 
     def _span(self, lines: list[str], start: int) -> int:
         """How many lines the row at `start` takes, or 0 if its open quote is a stray one."""

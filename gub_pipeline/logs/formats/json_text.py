@@ -28,7 +28,7 @@ def json_records(chunks: Iterator[str]) -> Iterator[tuple[int, Any]]:
 def _lines(chunks: Iterator[str]) -> Iterator[tuple[int, Any]]:
     lines = (line for block in blocks(chunks, MAX_JSON_LENGTH) for line in block.split("\n")[:-1])
     for number, line in enumerate(lines, start=1):
-        if text := line.strip(SPACES):
+        if (text := line.strip(SPACES)) and not text.startswith(("//", "#")):
             try:
                 record, end = DECODER.raw_decode(text)
             except (ValueError, RecursionError):
