@@ -45,7 +45,7 @@ def load_settings(overrides: Mapping[str, Any] | None = None, models: bool = Tru
 def fields_of(schema: type) -> dict[str, FieldInfo]:
     """Every setting by its dotted key."""
     own = schema.model_fields if issubclass(schema, BaseModel) else _dataclass_fields(schema)
-    found = {}
+    found: dict[str, FieldInfo] = {}
     for name, field in own.items():
         kind = field.annotation
         if isinstance(kind, type) and (issubclass(kind, BaseModel) or is_dataclass(kind)):

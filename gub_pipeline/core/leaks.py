@@ -15,7 +15,7 @@ def answer_keys(graph: Graph, events: Events, repeats: bool) -> Tensor:
 
 def find_leaks(split: Split) -> dict[str, int]:
     """How many times each promise is broken. All are 0 in a sound split."""
-    seen = [(split.test.visible, (split.test,))]
+    seen: list[tuple[Graph, tuple[Holdout, ...]]] = [(split.test.visible, (split.test,))]
     for step, holdout in enumerate(split.validations):
         seen += [(split.training_graph(step), split.ahead(step))]
         seen += [(holdout.visible, (holdout, split.test))]

@@ -72,7 +72,7 @@ def save_split(split: Split, folder: Path) -> None:
 def load_split(folder: Path) -> Split:
     graph, card = load_graph(folder), _read(folder / "split.json")
     *validations, test = (
-        Holdout(graph=graph, **fields, **load_file(folder / f"holdout-{index}.safetensors"))
+        Holdout(graph=graph, **fields | load_file(folder / f"holdout-{index}.safetensors"))
         for index, fields in enumerate(card["holdouts"])
     )
     return Split(graph, Rules(**card["rules"]), test, tuple(validations))

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
@@ -110,7 +111,7 @@ def _retrain_hold(
     return None
 
 
-def _attempt_hold(past: "list[dg.RunRecord]", settings: Settings) -> str | None:
+def _attempt_hold(past: Sequence[dg.RunRecord], settings: Settings) -> str | None:
     """Why these files get no further run, given the runs that they have had, newest first."""
     if any(record.dagster_run.status != Status.FAILURE for record in past):
         return "these files have had one"

@@ -33,7 +33,7 @@ def offer(home: Home, ledger: Ledger, log: Snapshot, graph: Graph, min_share: fl
 
 def follow_champion(home: Home, ledger: Ledger, min_share: float) -> None:
     """After a change of champion, trust its own log, and the newest if that is true to it."""
-    ledger.trusted_log = ledger.champion and ledger.champion.log
+    ledger.trusted_log = ledger.version(ledger.champions[-1]).log
     _trust_if_sound(home, ledger, min_share)
 
 

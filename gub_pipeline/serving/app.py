@@ -1,5 +1,6 @@
 """The HTTP routes."""
 
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -97,7 +98,7 @@ def create_app(live: Live, settings: Serve) -> FastAPI:
 
 def _query(asker: Asker, **more: Any) -> core.Query:
     events = [core.Event(event.item, event.behavior, event.at) for event in asker.events]
-    fields = {"behavior": asker.behavior, "at": asker.at, "reasons": asker.reasons}
+    fields: dict[str, Any] = {"behavior": asker.behavior, "at": asker.at, "reasons": asker.reasons}
     return core.Query(asker.user, events=events, **fields, **more)
 
 
@@ -126,10 +127,11 @@ async def _invalid_request(request: Request, error: Any) -> Response:
 
 def _model_meters(live: Live) -> CollectorRegistry:
     meters = CollectorRegistry()
-    for name, about, read in (
-        ("version", "The version served.", lambda: live.loaded and live.loaded.version.number),
-        ("age_seconds", "Since it was trained.", lambda: live.loaded and live.loaded.age_seconds),
-        ("load_failures", "Failed tries to load a newer one.", lambda: live.failures),
-    ):
-        Gauge(f"gub_model_{name}", about, registry=meters).set_function(lambda r=read: r() or 0)
+
+    def gauge(name: str, about: str, read: Callable[[], float]) -> None:
+        Gauge(f"gub_model_{name}", about, registry=meters).set_function(read)
+
+    gauge("version", "The one served.", lambda: live.loaded.version.number if live.loaded else 0)
+    gauge("age_seconds", "Since training.", lambda: live.loaded.age_seconds if live.loaded else 0)
+    gauge("load_failures", "Failed tries to load a newer one.", lambda: live.failures)
     return meters

@@ -77,9 +77,10 @@ def rules_of(run: Run) -> Rules:
 
 
 def remember_target(run: Run) -> None:
+    """Called once the target has given a model, so that a mistaken one is not kept."""
     if not run.synthetic:
         with editing(run.home) as ledger:
-            ledger.target = run.split.rules.target
+            ledger.target = run.summary("split")["target"]
 
 
 def group_triples(run: Run, out: Path) -> Summary:
@@ -89,7 +90,8 @@ def group_triples(run: Run, out: Path) -> Summary:
 
 
 def graph_of(run: Run) -> Graph:
-    log = encode(*(run.outputs[stage] for stage in ("events", "triples", "item_attributes")))
+    outputs, memory = run.outputs, run.settings.reader.memory_limit
+    log = encode(outputs["events"], outputs["triples"], outputs["item_attributes"], memory)
     ids = Ids(*map(Vocabulary, (log.users, log.behaviors, log.items, log.tags)))
     user, relation, item, time, tagged_item, tag = (
         torch.tensor(column, dtype=torch.int64)

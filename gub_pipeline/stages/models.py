@@ -83,9 +83,9 @@ def train_models(run: Run, out: Path, stage: str) -> Summary:
         parent = _parent(run, name)
         with record_model(tracker, run, name) as record, epoch_bar(name) as watch:
             plan = replace(plan_of(run, name), watch=watch)
-            result = fit(plan, split, parent and parent.checkpoints())
+            result = fit(plan, split, parent.checkpoints() if parent else None)
             lineage = parent.facts if parent and result.continued else None
-            facts = {
+            facts: dict[str, Any] = {
                 "recipe": _recipe(run, name),
                 "mlflow_run": record.id,
                 "parent_run": lineage and lineage["mlflow_run"],

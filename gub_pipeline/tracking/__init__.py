@@ -7,5 +7,5 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-# An example would be a real user's id, and checking it would load each model a second time.
-warnings.filterwarnings("ignore", ".*An input example was not provided")
+# The signature is given outright. An example would be a real user's id, and cost a second load.
+warnings.filterwarnings("ignore", ".*(An input example was not provided|Add type hints to the)")

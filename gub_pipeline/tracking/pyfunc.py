@@ -2,14 +2,15 @@
 
 from typing import Any
 
-import mlflow
 import polars as pl
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
 
 from gub_pipeline.core.recommender import Recommender
 from gub_pipeline.serving.export import list_frames
 
 
-class Recommendations(mlflow.pyfunc.PythonModel):
+class Recommendations(PythonModel):
     """Takes a table with the column `user`. Gives user, item, rank, score and source."""
 
     def load_context(self, context: Any) -> None:
@@ -22,4 +23,4 @@ class Recommendations(mlflow.pyfunc.PythonModel):
         return pl.concat(list_frames(self.recommender, params["k"], asked)).to_pandas()
 
 
-mlflow.models.set_model(Recommendations())
+set_model(Recommendations())

@@ -1,10 +1,23 @@
 """MLflow's model registry."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
+import mlflow
 from mlflow import MlflowClient
 
 ALIAS = "champion"
+
+
+@contextmanager
+def as_default(client: MlflowClient) -> Iterator[None]:
+    """Logging and registering a model look at MLflow's global store, whichever client asks."""
+    previous = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    mlflow.set_tracking_uri(client.tracking_uri)
+    try:
+        yield
+    finally:
+        mlflow.set_tracking_uri(previous)  # type: ignore[arg-type]
 
 
 class Registry:
@@ -15,9 +28,10 @@ class Registry:
         """Register a logged model, and return its name and version there."""
         if not self.client.search_registered_models(f"name = '{self.name}'"):
             self.client.create_registered_model(self.name)
-        made = self.client.create_model_version(
-            self.name, uri, run_id, dict(tags), description=tags["gub.reason"]
-        )
+        with as_default(self.client):
+            made = self.client.create_model_version(
+                self.name, uri, run_id, dict(tags), description=tags["gub.reason"]
+            )
         return self.name, str(made.version)
 
     def crown(self, name: str, version: str, notes: Sequence[str]) -> None:

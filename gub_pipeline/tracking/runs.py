@@ -22,7 +22,7 @@ from gub_pipeline.core.training import Epoch
 from gub_pipeline.files import atomic, fingerprint
 from gub_pipeline.home import Home
 from gub_pipeline.tracking.locations import is_server, sqlite_uri, tracking_uri, ui_url
-from gub_pipeline.tracking.registry import Registry
+from gub_pipeline.tracking.registry import Registry, as_default
 
 MAX_PARAM_LENGTH = 6000
 SIGNATURE = ModelSignature(
@@ -74,7 +74,11 @@ class Record:
 
     def recommender(self, recommender: Recommender) -> str:
         """Keep a recommender as a pyfunc made from code, with no pickle. Returns its URI."""
-        with tempfile.TemporaryDirectory() as folder, mlflow.start_run(self.id, nested=True):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            as_default(self.client),
+            mlflow.start_run(self.id, nested=True),
+        ):
             recommender.save(Path(folder, "recommender"))
             logged = mlflow.pyfunc.log_model(
                 name="model",
@@ -101,7 +105,6 @@ class Tracker:
             if uri == sqlite_uri(home / "mlflow.db") and not (home / "mlflow.db").exists():
                 with atomic(home / "mlflow.db") as draft:  # half a schema would never open again
                     mlflow.MlflowClient(sqlite_uri(draft)).search_experiments()
-            mlflow.set_tracking_uri(uri)
             self.client = mlflow.MlflowClient(uri)
             artifacts = None if is_server(uri) else (home / "mlflow-artifacts").as_uri()
             found = self.client.get_experiment_by_name(name)
@@ -110,7 +113,6 @@ class Tracker:
             self.experiment = (
                 found.experiment_id if found else self.client.create_experiment(name, artifacts)
             )
-        mlflow.set_experiment(experiment_id=self.experiment)
         self.registry = Registry(self.client, name)
 
     @contextmanager
@@ -140,7 +142,8 @@ class Tracker:
             run_id = run.info.run_id
             if run_id in kept or not self.registry.release(run_id):
                 continue
-            outputs = self.client.get_run(run_id).outputs.model_outputs
+            made = self.client.get_run(run_id).outputs
+            outputs = made.model_outputs if made else []
             models = [self.client.get_logged_model(output.model_id) for output in outputs]
             for uri in (run.info.artifact_uri, *(model.artifact_location for model in models)):
                 get_artifact_repository(uri).delete_artifacts()
