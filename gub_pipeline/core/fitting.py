@@ -26,6 +26,8 @@ from gub_pipeline.core.ranking import rank_holdout
 from gub_pipeline.core.split import Split
 from gub_pipeline.core.training import Epoch, Trainer
 
+MIN_SHARED_WITH_PARENT = 0.6
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -83,7 +85,7 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
             shown, phase = plan.recent(studied), holdout.protocol
             keys = answer_keys(graph, shown.events, rules.repeats).unique()
             start = (parent or {}).get(phase)
-            if start is not None and _is_blind(start, split, step):
+            if start is not None and _is_blind(start, split, step) and _is_kin(start, keys):
                 result.model = start.model.moved_to(graph.ids, rules).to(graph.device)
                 result.epochs, result.continued, seen = start.epochs, True, start.seen.to(seen)
                 new_share = 1 - float(torch.isin(keys, seen).float().mean())
@@ -122,6 +124,12 @@ def _is_blind(checkpoint: Checkpoint, split: Split, step: int) -> bool:
     graph, repeats = split.graph, split.rules.repeats
     answers = torch.cat([answer_keys(graph, h.answers, repeats) for h in split.ahead(step)])
     return not torch.isin(answers, checkpoint.seen.to(graph.device)).any()
+
+
+def _is_kin(checkpoint: Checkpoint, keys: Tensor) -> bool:
+    """Weights from a much smaller or a different log are a worse start than new ones."""
+    shared = int(torch.isin(keys, checkpoint.seen.to(keys)).sum())
+    return shared >= MIN_SHARED_WITH_PARENT * max(len(keys), len(checkpoint.seen))
 
 
 def _copy(model: Model) -> Model:

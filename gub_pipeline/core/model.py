@@ -15,7 +15,8 @@ from gub_pipeline.core.split import Holdout
 
 def setting(default: Any, description: str, **bounds: float) -> Any:
     """A field of a model's Config. Bounds are pydantic's: gt, ge, lt, le."""
-    return field(default=default, metadata={"description": description, **bounds})
+    finite = {"allow_inf_nan": False} if isinstance(default, float) else {}
+    return field(default=default, metadata={"description": description, **bounds, **finite})
 
 
 @dataclass(frozen=True)
