@@ -66,9 +66,10 @@ class Role:
         if self.given in names:
             return [index for index, name in enumerate(names) if name == self.given]
         given = [fold(str(self.given))] if self.given else []
+        spellings = [_spellings(name, within) for name in names]
         for rank, tier in enumerate(given or (*USUAL_NAMES[self.name], *self.also)):
             wanted = set(tier.split())
-            found = [n for n, name in enumerate(names) if wanted & _spellings(name, within)]
+            found = [n for n, spelled in enumerate(spellings) if wanted & spelled]
             if not found and rank == 0:  # `context.user_id` is telling, `device.type` is not
                 found = [n for n, name in enumerate(names) if wanted & _endings(name)]
             if found:
@@ -94,8 +95,13 @@ class Roles:
 
     def fit(self, names: Sequence[str], within: str = "") -> int:
         """How many roles these names fill, or 0 if they lack a required one."""
-        found = [role for role in self.roles if role.candidates(names, within)]
-        return len(found) if all(role in found for role in self.roles if role.required) else 0
+        count = 0
+        for role in self.roles:
+            if role.candidates(names, within):
+                count += 1
+            elif role.required:
+                return 0
+        return count
 
     def assign(self, names: Sequence[str], within: str, own: int) -> dict[str, int]:
         """Each role's column. Those after the first `own` come from folders and rank last."""

@@ -1,5 +1,6 @@
 """Times from text. The SQL gives every reading of a value, and a whole column settles which."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "na
 NAMED_FORMATS = ("day-first", "month-first", "excel", *MICROSECONDS_IN)
 # Dates that contradict the order of day and month count as typing errors up to this share.
 STRAY_SHARE = 0.05
+TELLING_ROWS = 10_000
+NUMERIC_DATE = re.compile(r"\d\d?([-/.])\d\d?\1\d{4}(?:( \d\d?:\d\d)(:\d\d)?( [AP]M)?)?")
 
 
 def time_values(connection: Connection, time: Time) -> dict[str, Any]:
@@ -51,10 +54,16 @@ def settle(
 
     `readable` is the number of rows whose time is known already.
     """
-    sql = select("time_evidence", readings=select("time_readings", timed=timed))
-    [(plain, counters, serials, days, months, doubtful, dates, example)] = run(
-        connection, sql, **values
-    )
+    for rows in (f"from ({timed}) where odd_time is not null limit {TELLING_ROWS}", timed):
+        sql = select("time_evidence", readings=select("time_readings", timed=rows))
+        [evidence] = run(connection, sql, **values)
+        plain, counters, serials, days, months, doubtful, dates, example = evidence
+        if (
+            plain + dates == TELLING_ROWS
+            and not (days and months)
+            and (days or months or not dates)
+        ):
+            break  # the first rows leave no doubt
     order = time.format
     if order not in ("day-first", "month-first"):
         if doubtful and not min(days, months) < STRAY_SHARE * max(days, months):
@@ -73,7 +82,22 @@ def settle(
     excel = time.format == "excel"
     if not (plain or dates or counting or (excel and serials)):
         return None
-    return {"day_first": order == "day-first", "counting": counting and not excel, "excel": excel}
+    reading = {
+        "day_first": order == "day-first",
+        "counting": counting and not excel,
+        "excel": excel,
+    }
+    if not values["has_pattern"] and (shape := NUMERIC_DATE.fullmatch(example or "")):
+        return reading | {"has_pattern": True, "pattern": _pattern(shape, order == "day-first")}
+    return reading
+
+
+def _pattern(shape: re.Match[str], day_first: bool) -> str:
+    """The pattern of one date. Rows that fit it skip the slow search for other readings."""
+    mark, clock, seconds, half = shape.groups()
+    date = mark.join(["%d", "%m", "%Y"] if day_first else ["%m", "%d", "%Y"])
+    hours = (" %I:%M" if half else " %H:%M") if clock else ""
+    return date + hours + (":%S" if seconds else "") + (" %p" if half else "")
 
 
 def settled(timed: str) -> str:

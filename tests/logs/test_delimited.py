@@ -54,6 +54,16 @@ def test_the_first_accent_may_come_late(ingest, small_chunks, encoding):
     assert result.events[-1] == ("peña", "view", "€", T + 99)
 
 
+def test_valid_utf8_is_never_taken_for_a_code_page(ingest):
+    agent = "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_11_2) AppleWebKit/537.36 like Gecko"
+    rows = "".join(f"u{n},{'田中閲覧'[n % 4]}x,{agent}\n" for n in range(12))
+    assert set(ingest("user,item,agent\n" + rows).column("item_id")) == {"田x", "中x", "閲x", "覧x"}
+
+
+def test_a_totals_row_is_ignored(ingest):
+    assert ingest(CLEAN + "Total,,,\n").counts == [(3, 2, 1, 0)]
+
+
 def test_another_code_page_can_be_named(ingest):
     content = f"{HEADER}иван,книга,view,{T}\n".encode("cp1251")
     assert ingest(content, reader={"encoding": "cp1251"}).column("user_id") == ["иван"]

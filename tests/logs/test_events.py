@@ -25,6 +25,11 @@ def test_a_file_delivered_twice_counts_once(ingest):
     assert result.accounting.behaviors == {"view": 3}
 
 
+def test_a_copy_is_recognised_without_times_too(ingest):
+    result = ingest({"a.csv": "user,item\nu,1\nu,1\n", "b.tsv": "item\tuser\n1\tu\n1\tu\n"})
+    assert result.counts == [(2, 2, 0, 0), (2, 0, 2, 0)]
+
+
 def test_overlapping_exports_count_once_and_repeats_in_a_file_still_count(ingest):
     result = ingest({"a.csv": log(1, 2, 2, 3), "b.csv": log(2, 3, 3, 4), "c.csv": log(4, 5)})
     assert result.column("item_id") == ["i1", "i2", "i2", "i3", "i3", "i4", "i5"]
@@ -124,3 +129,8 @@ def test_paths_stay_text(tmp_path):
     accounting = events.build_events(find_logs([str(home)], None), options, home, home / ".cache")
     assert accounting.behaviors == {"view": 3}
     assert pl.read_parquet(home / "rejected.parquet", glob=False)["line"].to_list() == [4, 4]
+
+
+def test_too_little_memory_gets_a_message(ingest):
+    with pytest.raises(UserError, match=r"raise reader\.memory_limit"):
+        ingest(log(*range(20_000)), reader={"memory_limit": "1MB"})

@@ -123,6 +123,14 @@ def test_what_is_no_likely_time_is_rejected(ingest):
     assert list(result.rejected) == list(range(12, 12 + len(bad)))
 
 
+def test_the_telling_date_may_come_late(ingest, monkeypatch):
+    monkeypatch.setattr("gub_pipeline.logs.times.TELLING_ROWS", 2)
+    dates = ["03/04/2024 10:00"] * 3 + ["3/4/24 11:00", "25/04/2024 10:00"]
+    result = ingest("user,item,date\n" + "".join(f"u,i,{date}\n" for date in dates))
+    moments = [f"{time:%m-%d %H}" for time in result.column("occurred_at")]
+    assert moments == ["04-03 10"] * 3 + ["04-03 11", "04-25 10"]
+
+
 def test_order_is_time_then_file_then_line(ingest):
     header = "user,item,ts\n"
     first = f"{header}u,late,1700000030\nu,9,1700000000\nu,2,2023-11-14 10:13:20 PM\n"

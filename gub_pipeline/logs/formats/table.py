@@ -19,6 +19,7 @@ from gub_pipeline.logs.columns import Roles, is_usual
 Row = tuple[int, Sequence[str | None], str | None]
 
 BATCH_ROWS = 32_768
+PYTHON_ROWS = 4_096  # more at a time keep the garbage collector busy
 EXACT_DIGITS = 15
 
 
@@ -45,7 +46,7 @@ def sound_batch(first_line: int, cells: Sequence[pa.Array]) -> pa.RecordBatch:
 
 def batches_of(rows: Iterable[Row], width: int) -> Iterator[pa.RecordBatch]:
     remaining, blank = iter(rows), [None] * width
-    while chunk := list(islice(remaining, BATCH_ROWS)):
+    while chunk := list(islice(remaining, PYTHON_ROWS)):
         lines, cells, problems = zip(*chunk, strict=True)
         columns = zip(*(row or blank for row in cells), strict=True)
         yield batch_of(
@@ -84,8 +85,13 @@ def as_text(value: Any) -> str | None:
 
 def named_header(rows: Sequence[Sequence[str]], roles: Roles) -> tuple[int, int]:
     """How many roles the likeliest header among these rows names, and its index."""
-    fits = [roles.fit(row) for row in rows]
-    return max(fits, default=0), fits.index(max(fits)) if fits else 0
+    best = (0, 0)
+    for index, row in enumerate(rows):
+        if best[0] == len(roles.roles):
+            break
+        if (fit := roles.fit(row)) > best[0]:
+            best = (fit, index)
+    return best
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
@@ -99,7 +105,7 @@ def find_header(rows: Sequence[Sequence[str]], roles: Roles, header: bool | None
     if header is False:
         return None
     fit, index = named_header(rows, roles)
-    if fit and roles.roles:
+    if fit:
         return index
     width, _ = usual_width(rows)
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -10,6 +11,8 @@ from gub_pipeline.errors import UserError
 CHUNK = 1 << 20
 # Short ids say too little to tell one single-byte code page from another.
 DETECTED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Text that is messier than this is in some other encoding. Read as UTF-8, its rows are rejected.
+MAX_CHAOS = 0.2
 
 
 def decode(stream: BinaryIO, encoding: str | None, section: str, notes: list[str]) -> Iterator[str]:
@@ -59,5 +62,9 @@ def _detect(sample: bytes) -> str:
 
     if b"\0" not in sample and not sample[: sample.rfind(b"\n") + 1].isascii():
         sample = sample[: sample.rfind(b"\n") + 1]  # the last line may stop inside a character
-    match = charset_normalizer.from_bytes(sample, cp_isolation=DETECTED, threshold=1.0).best()
-    return match.encoding if match else "utf_8"
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=DETECTED, threshold=math.inf)
+    # The library ranks by how much a text is like prose, and a log is not prose.
+    if any(match.encoding == "utf_8" and match.multi_byte_usage for match in matches):
+        return "utf_8"
+    best = matches.best()
+    return best.encoding if best and (best.bom or best.chaos <= MAX_CHAOS) else "utf_8"
