@@ -52,6 +52,12 @@ def _parser() -> argparse.ArgumentParser:
     add = training("run", "run", "Train, evaluate, publish and export.")
     add("--until", default="recommendations", metavar="ASSET", help="stop after this asset")
 
+    add = training("study", "study", "Run the paper's experiments, and write a report.")
+    add("--seeds", type=int, metavar="N", help="how often each model is trained (default 5)")
+    add("--budget", type=float, metavar="SECONDS", help="first tune each model for this long")
+    add = training("tune", "study", "Search for better settings, and print them for gub.toml.")
+    add("--budget", type=float, metavar="SECONDS", help="the time for each model (default 120)")
+
     add = command("triples", "logs", "Print the triples that the logs give, as CSV.", home=False)
     add("logs", nargs="+", metavar="LOG", help="a file, folder or glob")
 

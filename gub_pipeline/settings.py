@@ -81,6 +81,33 @@ class Keep(Section):
     )
 
 
+def _known_models(names: list[str]) -> list[str]:
+    for name in names:
+        if name not in MODELS:
+            raise ValueError(f"there is no model {name!r}.{did_you_mean(name, MODELS)}")
+    return list(dict.fromkeys([*names, BASELINE]))
+
+
+Models = Annotated[list[str], AfterValidator(_known_models)]
+
+
+class Study(Section):
+    models: Models = Field(default=list(MODELS), description="The models that a study compares.")
+    seeds: int = Field(default=5, ge=1, le=100, description="How often each model is trained.")
+    budget: float = Field(
+        default=0,
+        ge=0,
+        le=1e6,
+        description="Seconds of tuning for each model. At 0 a study tunes none.",
+    )
+    dims: list[Annotated[int, Field(ge=1, le=4096)]] = Field(
+        default=[50, 100, 200, 400], description="The values of gub.dim to sweep."
+    )
+    margins: list[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
+        default=[0.1, 0.3, 0.5, 1.0], description="The values of gub.margin to sweep."
+    )
+
+
 class Serve(Section):
     host: str = Field(
         default="127.0.0.1", description="The address to listen on. Off loopback, set a token."
@@ -115,7 +142,7 @@ class Settings(LogOptions):
     min_target_events: int = Field(
         default=0, ge=0, description="The paper's filter: drop users with fewer target events."
     )
-    models: list[str] = Field(
+    models: Models = Field(
         default=["gub", "gub-next", "popular", "trending", "revisit"],
         description=f"The models to train and compare. `{BASELINE}` is always among them.",
     )
@@ -137,14 +164,7 @@ class Settings(LogOptions):
     gate: Gate = Field(default=Gate(), description="When a new model is refused.")
     keep: Keep = Field(default=Keep(), description="What is spared when old outputs are pruned.")
     serve: Serve = Field(default=Serve(), description="The HTTP server.")
-
-    @field_validator("models")
-    @classmethod
-    def _known_models(cls, names: list[str]) -> list[str]:
-        for name in names:
-            if name not in MODELS:
-                raise ValueError(f"there is no model {name!r}.{did_you_mean(name, MODELS)}")
-        return list(dict.fromkeys([*names, BASELINE]))
+    study: Study = Field(default=Study(), description="`gub study` and `gub tune`.")
 
     def config_of(self, model: str) -> Any:
         return getattr(self, section_of(model))

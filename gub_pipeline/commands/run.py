@@ -52,6 +52,8 @@ def _account(run: Run) -> Iterator[str]:
         yield f"Best on validation: {results['best']}. Every figure is in {home / 'metrics.json'}."
     elif "triples" in run.outputs:
         yield "{triples:,} triples. Target: {target}.".format_map(run.summary("triples"))
+    if "run_report" in run.acted:
+        yield f"Report: {home / 'run-report.html'}"
     if "champion" in run.acted:
         yield _decision_words(run)
     if "recommendations" in run.acted:

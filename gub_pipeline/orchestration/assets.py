@@ -5,6 +5,7 @@ from functools import partial
 
 from gub_pipeline.logs.options import EVENT_KEYS, ITEM_KEYS
 from gub_pipeline.orchestration.stage import Action, Stage
+from gub_pipeline.orchestration.study_assets import run_report_asset, study_assets
 from gub_pipeline.stages import checks, dataset, evaluation, models
 from gub_pipeline.stages.champion import publish
 from gub_pipeline.stages.export import write_recommendations
@@ -109,7 +110,7 @@ recommendations = Action(
     "recommendations",
     write_recommendations,
     "Every user's top k from the champion, in HOME/recommendations.parquet.",
-    after=[champion],
+    after=[champion, run_report_asset(metrics)],  # a whole run includes its report
     group="publishing",
     kinds={"parquet"},
 )
@@ -122,4 +123,5 @@ served_log = Action(
     kinds={"pytorch"},
 )
 
-ASSETS = {each.name: each for last in (recommendations, served_log) for each in last.lineage()}
+ENDS = (recommendations, served_log, study_assets(split))
+ASSETS = {each.name: each for last in ENDS for each in last.lineage()}

@@ -1,13 +1,12 @@
 """`gmf`: generalised matrix factorisation, from He et al., "Neural Collaborative Filtering"."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from gub_pipeline.core.graph import Ids
-from gub_pipeline.core.models.sampled import Sampled, default, dots, lookup, table
+from gub_pipeline.core.models.sampled import Sampled, dots, lookup, table
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
 
@@ -35,13 +34,9 @@ class Product(nn.Module):
 
 
 class GMF(Sampled):
-    @dataclass(frozen=True)
-    class Config(Sampled.Config):
-        l2: float = default("l2", 1.0)
-
     AXES: ClassVar = {**Sampled.AXES, "product.users": ("user",), "product.items": ("item",)}
 
-    def __init__(self, config: Config, ids: Ids, rules: Rules) -> None:
+    def __init__(self, config: Sampled.Config, ids: Ids, rules: Rules) -> None:
         super().__init__(config, ids, rules)
         self.product = Product(ids, config.dim)
 

@@ -24,7 +24,7 @@ class Sampled(Baseline):
     @dataclass(frozen=True)
     class Config:
         dim: int = setting(64, "Length of each vector.", ge=1, le=4096)
-        learning_rate: float = setting(0.01, "Adam's first step size.", gt=0)
+        learning_rate: float = setting(0.003, "Adam's first step size.", gt=0)
         l2: float = setting(1.0, "Weight of the squared norm beside the summed loss.", ge=0)
         negatives: int = setting(4, "Sampled items beside each of a user's own.", ge=1, le=256)
         steps: int = setting(64, "Batches in an epoch; more if one would pass 65,536 pairs.", ge=1)

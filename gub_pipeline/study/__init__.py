@@ -1,0 +1,1 @@
+"""The GUB paper's experiments on any log, tuning, and the report."""

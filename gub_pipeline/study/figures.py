@@ -1,0 +1,181 @@
+"""From trials' ranks to the figures of study.json: means, intervals, paired tests and groups."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from math import hypot
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gub_pipeline.core.metrics import CUTOFFS, Z95, Ranks, interval
+from gub_pipeline.core.models import SIMPLE_RULES
+from gub_pipeline.core.split import Split
+from gub_pipeline.stages.evaluation import by_validation
+from gub_pipeline.study.trial import Outcome
+
+SCOPES = ("sampled", "full")
+METRICS = {f"{metric}_at_{k}": (metric, k) for metric in ("hr", "ndcg") for k in CUTOFFS}
+HEADLINE = "ndcg_at_10"
+OURS = ("gub", "gub-next")
+NOT_IN_PAPER = (*SIMPLE_RULES, "ease", "ease+")
+GROUPS = 4
+
+Seeds = Sequence[Outcome]  # one model's trials
+Json = dict[str, Any]
+
+
+def summarize(seeds: Sequence[Ranks]) -> Json:
+    """As `Ranks.summary`, over seeds. An interval covers the choice of both users and seeds."""
+    figures: Json = {scope: {} for scope in SCOPES}
+    for scope, name in _all_metrics():
+        values = _per_user(seeds, scope, name)
+        mean, of_users = interval(values.mean(0))
+        of_seeds = Z95 * float(values.mean(1).std()) / len(seeds) ** 0.5 if len(seeds) > 1 else 0
+        figures[scope] |= {name: mean, f"{name}_ci95": hypot(of_users, of_seeds)}
+    return figures
+
+
+def p_value(one: Seeds, other: Seeds, scope: str = "full", name: str = HEADLINE) -> float:
+    """Two-sided, of a paired t-test over the test users, each averaged over the seeds."""
+    from scipy.special import stdtr
+
+    first, second = (_per_user(_tests(seeds), scope, name).mean(0) for seeds in (one, other))
+    gaps = first - second
+    if len(gaps) < 2 or gaps.abs().max() < 1e-12:
+        return 1.0
+    t = gaps.mean().abs() / gaps.std() * len(gaps) ** 0.5
+    return float(2 * stdtr(len(gaps) - 1, -float(t)))
+
+
+def compare(outcomes: Mapping[str, Seeds], split: Split) -> Json:
+    """The comparison, in the shape of metrics.json."""
+    groups = _groups(split)
+    models = {name: _describe(seeds, groups) for name, seeds in outcomes.items()}
+    order = by_validation(models)
+    for name, own in models.items():
+        own["p_against_best"] = p_value(outcomes[name], outcomes[order[0]])
+        if name.endswith("+") and name[:-1] in models:
+            own["p_against_plain"] = p_value(outcomes[name], outcomes[name[:-1]])
+    baselines = [name for name in models if name not in OURS]
+    papers = [name for name in baselines if name not in NOT_IN_PAPER]
+    rows = [
+        ("gub", "the paper's baselines", papers),
+        *((n, "all baselines", baselines) for n in OURS),
+    ]
+    return {
+        "best": order[0],
+        "by_validation": order,
+        "models": models,
+        "improvement": [
+            {"model": name, "over": words, **_improvement(name, rivals, models, outcomes)}
+            for name, words, rivals in rows
+            if name in models and rivals
+        ],
+        "groups": {
+            kind: {label: int(members.sum()) for label, members in each.items()}
+            for kind, each in groups.items()
+        },
+    }
+
+
+def ablate(outcomes: Mapping[tuple[str, ...], Seeds], behaviors: Sequence[str]) -> list[Json]:
+    """A row for each set of behaviours, tested against all of them together."""
+    whole, rows = outcomes.get(tuple(behaviors)), []
+    for kept, seeds in outcomes.items() if whole else ():
+        left = [name for name in behaviors if name not in kept]
+        label = f"only {kept[0]}" if len(kept) == 1 else f"all but {left[0]}" if left else "all"
+        p = p_value(seeds, whole or seeds)
+        rows.append({"label": label, "behaviors": kept, **summarize(_tests(seeds)), "p": p})
+    return rows
+
+
+def statistics(split: Split) -> Json:
+    graph, triples = split.graph, split.graph.triples
+    behaviors = [
+        {
+            "behavior": name,
+            "events": int((graph.events.relation == row).sum()),
+            "triples": int((own := triples.relation == row).sum()),
+            "users": len(triples.user[own].unique()),
+            "items": len(triples.item[own].unique()),
+        }
+        for row, name in enumerate(graph.ids.relation.ids)
+    ]
+    sizes = {"users": len(graph.ids.user), "items": len(graph.ids.item), "triples": len(triples)}
+    behaviors.sort(key=lambda row: -row["triples"])
+    return {**sizes, "events": len(graph), "behaviors": [b for b in behaviors if b["triples"]]}
+
+
+def _describe(seeds: Seeds, groups: dict[str, dict[str, Tensor]]) -> Json:
+    first, tests = seeds[0], _tests(seeds)
+    each_answer = [Ranks(r.full.reshape(-1, 1), r.sampled.reshape(-1, 1)) for r in tests]
+    gains = {
+        "activity": _per_user(tests, "full", HEADLINE).mean(0),
+        "popularity": _per_user(each_answer, "full", HEADLINE).mean(0),
+    }
+    facts = [
+        k for k in ("epochs", "seconds", "cpu_seconds", "coverage") if vars(first)[k] is not None
+    ]
+    return {
+        **summarize(tests),
+        "validation": {
+            protocol: summarize([each.validation[protocol] for each in seeds])
+            for protocol in first.validation
+        },
+        "seeds": len(seeds),
+        **{key: fmean(getattr(each, key) for each in seeds) for key in facts},
+        **{
+            kind: {label: float(gains[kind][members].mean()) for label, members in each.items()}
+            for kind, each in groups.items()
+        },
+        "curves": [asdict(epoch) for epoch in first.curves],
+    }
+
+
+def _improvement(
+    name: str, rivals: Collection[str], models: Json, outcomes: Mapping[str, Seeds]
+) -> Json:
+    """The paper's last row: (ours - best baseline) / best baseline, for each metric."""
+    row: Json = {scope: {} for scope in SCOPES}
+    for scope, metric in _all_metrics():
+        figures = {rival: models[rival][scope][metric] for rival in rivals}
+        best = max(figures, key=figures.__getitem__)
+        gain = models[name][scope][metric] / figures[best] - 1 if figures[best] else None
+        p = p_value(outcomes[name], outcomes[best], scope, metric)
+        row[scope][metric] = {"baseline": best, "gain": gain, "p": p}
+    return row
+
+
+def _groups(split: Split) -> dict[str, dict[str, Tensor]]:
+    """Test users by their visible target items, and test items by their visible target users."""
+    test, triples = split.test, split.test.visible.triples
+    own = triples.user[triples.relation == test.relation]
+    activity = own.bincount(minlength=len(split.graph.ids.user))[test.requests.users]
+    truth = test.truth.flatten()
+    popularity = test.visible.popularity(test.relation)[truth].long().masked_fill(truth < 0, -1)
+    return {"activity": _quantiles(activity), "popularity": _quantiles(popularity)}
+
+
+def _quantiles(counts: Tensor) -> dict[str, Tensor]:
+    """Groups of about one size, named by their range. Negative counts are in none."""
+    ordered, groups, low = counts[counts >= 0].sort().values, {}, -1
+    ends = [(len(ordered) * n - 1) // GROUPS for n in range(1, GROUPS + 1)]
+    for high in ordered[ends].unique().tolist():
+        members = (counts > low) & (counts <= high)
+        least, low = int(counts[members].min()), high
+        groups[f"{least:,} to {high:,}" if least < high else f"{high:,}"] = members
+    return groups
+
+
+def _all_metrics() -> Iterator[tuple[str, str]]:
+    return ((scope, name) for scope in SCOPES for name in METRICS)
+
+
+def _tests(seeds: Seeds) -> list[Ranks]:
+    return [each.test for each in seeds]
+
+
+def _per_user(seeds: Sequence[Ranks], scope: str, name: str) -> Tensor:
+    return torch.stack([ranks.per_user(scope, *METRICS[name]) for ranks in seeds])

@@ -1,0 +1,1 @@
+"""Results as a page, and as tables for papers and spreadsheets."""

@@ -1,0 +1,115 @@
+"""What the results say, in plain words. A difference is claimed only if a paired test backs it."""
+
+from collections.abc import Iterable, Iterator
+
+from gub_pipeline.core.models import SIMPLE_RULES
+from gub_pipeline.study.figures import HEADLINE, Json
+
+LEVEL = 0.05
+
+
+def findings(results: Json) -> list[str]:
+    """Paragraphs, the main one first."""
+    parts = (_choice, _behaviors, _paper, _sweeps, _left_out)
+    return [words for part in parts if (words := " ".join(part(results)))]
+
+
+def _choice(results: Json) -> Iterator[str]:
+    models, name = results["models"], results["best"]
+    best, others = models[name], results["by_validation"][1:]
+    if results["synthetic"]:
+        yield "On this synthetic data, which says nothing of real users:"
+    if best["validation"]:
+        yield f"Use {name}." if others else f"Only {name} was measured."
+        yield "It does best on validation." if others else "Add models to compare it with."
+    else:
+        yield f"The log is too small for validation, so {name} is only the safe choice."
+    hits, users = best["full"]["hr_at_10"], results["test"]["users_scored"]
+    yield (
+        f"On the test, its top 10 of the whole catalogue holds what the user went on to choose "
+        f"for {hits:.1%} of {users:,} users (NDCG@10 {_score(best):.3f})."
+    )
+    clear = [each for each in others if models[each]["p_against_best"] < LEVEL]
+    ahead = [each for each in clear if _score(models[each]) > _score(best)]
+    if ahead:
+        yield f"The test disagrees with validation, though: {_list(ahead)} did clearly better."
+    if level := [each for each in others if each not in clear]:
+        yield f"The test cannot tell it apart from {_list(level)}."
+    elif others and not ahead:
+        second = max(others, key=lambda each: _score(models[each]))
+        yield f"That is clearly ahead of the next best, {second} ({_score(models[second]):.3f})."
+    if name in SIMPLE_RULES and set(others) - set(SIMPLE_RULES):
+        yield f"{name} is a simple rule that needs no training."
+
+
+def _behaviors(results: Json) -> Iterator[str]:
+    if "ablation" not in results:
+        return
+    if len(results["data"]["behaviors"]) == 1:
+        yield "The log has one behaviour, so there is no second one to weigh."
+        return
+    target, models = results["target"], results["models"]
+    rows = {tuple(row["behaviors"]): row for row in results["ablation"]}
+    if alone := rows.get((target,)):
+        whole = results["ablation"][0]
+        verb = _verdict(whole, alone, alone["p"], "help", "harm", "make no clear difference to")
+        yield (
+            f"The behaviours other than “{target}” {verb} gub: NDCG@10 is {_score(whole):.3f} "
+            f"with them and {_score(alone):.3f} without ({_p(alone['p'])})."
+        )
+        for name in whole["behaviors"] if len(whole["behaviors"]) > 2 else ():
+            row = rows.get(tuple(each for each in whole["behaviors"] if each != name))
+            if row and name != target and row["p"] < LEVEL:
+                verb = _verdict(row, whole, row["p"], "raises", "lowers", "")
+                yield f"Leaving out “{name}” {verb} it to {_score(row):.3f}."
+    verdicts = [
+        _verdict(own, models[name[:-1]], own["p_against_plain"], "helps", "harms", "")
+        for name, own in models.items()
+        if "p_against_plain" in own
+    ]
+    if verdicts:
+        yield (
+            f"Merging all behaviours into one clearly helps {verdicts.count('helps')} of the "
+            f"baselines and harms {verdicts.count('harms')}, out of {len(verdicts)}."
+        )
+
+
+def _paper(results: Json) -> Iterator[str]:
+    models = results["models"]
+    for row in results["improvement"][:1]:
+        cell = row["full"][HEADLINE]
+        own, rival = models[row["model"]], models[cell["baseline"]]
+        verb = _verdict(own, rival, cell["p"], "beats", "loses to", "is level with")
+        yield (
+            f"{row['model']} {verb} the best of {row['over']}, {cell['baseline']}: NDCG@10 is "
+            f"{_score(own):.3f} against {_score(rival):.3f} ({_p(cell['p'])})."
+        )
+
+
+def _sweeps(results: Json) -> Iterator[str]:
+    if points := [point for each in results.get("sweeps", {}).values() for point in each]:
+        best = max(points, key=lambda point: point["validation"])
+        yield f"In the sweeps, validation favours gub.dim={best['dim']} and"
+        yield f"gub.margin={best['margin']:g}."
+
+
+def _left_out(results: Json) -> Iterator[str]:
+    reasons = results.get("left_out", {}) | results.get("ablation_left_out", {})
+    return (f"Left out, {name}: {reason}" for name, reason in reasons.items())
+
+
+def _score(own: Json) -> float:
+    return float(own["full"][HEADLINE])
+
+
+def _verdict(one: Json, other: Json, p: float, higher: str, lower: str, level: str) -> str:
+    return level if p >= LEVEL else higher if _score(one) > _score(other) else lower
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def _list(names: Iterable[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
