@@ -15,7 +15,7 @@ from tests.graphs import community_rows, graph_of
 
 # Settings under which a model learns the planted groups in a second or two.
 QUICK = {
-    "gub-next": {"dim": 16, "epochs": 4, "learning_rate": 0.02},
+    "gub-next": {"dim": 16, "epochs": 4, "learning_rate": 0.02, "practice": 0.05},
     "gub": {"dim": 16, "epochs": 15, "learning_rate": 0.03, "batch_size": 512},
     **{
         name: {"dim": 16, "epochs": 6, "learning_rate": 0.03, "l2": 0.1, "steps": 8}

@@ -1,19 +1,21 @@
 """A small network that weighs each candidate's signals, fitted by a softmax over each list."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
 from gub_pipeline.core.devices import product_dtype
 from gub_pipeline.core.graph import Columns
-from gub_pipeline.core.models.next.signals import CONTEXT, WIDTHS
+from gub_pipeline.core.models.next.descent import ModuleDescent
+from gub_pipeline.core.models.next.signals import AHEAD, CONTEXT, WIDTHS, columns_of
 
-HIDDEN = (64, 32)
-BATCH = 64
+HIDDEN = (48, 16)
+BATCH = 64  # requests in a step; fewer when there are few
 RATE = 0.01
-WEIGHT_DECAY = 0.1
+WEIGHT_DECAY = 0.7
+WARM_UP = 20  # steps
 NOT_OFFERED = -1e4
 
 
@@ -23,57 +25,60 @@ class Slates(Columns):
 
     items: Tensor  # [requests, candidates]
     offered: Tensor  # False where a small catalogue left nothing better than a barred item
-    signals: Tensor  # [requests, candidates, signals]
+    signals: Tensor  # [requests, candidates, width]
     context: Tensor  # [requests, CONTEXT]
 
 
 class Blend(nn.Module):
-    """Each signal has a weight that depends on the request, and an MLP adds what that misses."""
+    """Each signal has a weight that depends on the request, and an MLP adds what that misses.
+
+    For a request ahead of training, the network's score is only added on, with a weight that
+    depends on the user alone. Few such answers are unknown to the network, and they all come from
+    one period, which a freer fit would learn by heart.
+    """
 
     fitted: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         width, (first, second) = sum(WIDTHS.values()), HIDDEN
-        self.setting = nn.Sequential(
-            nn.Linear(CONTEXT, 32), nn.ReLU(), nn.Linear(32, first + width)
-        )
-        self.first = nn.Linear(width, first, bias=False)
-        self.rest = nn.Sequential(nn.ReLU(True), nn.Linear(first, second), nn.ReLU(True))
+        self.situation, self.setting = nn.Linear(CONTEXT + 1, 32), nn.Linear(32, first + width)
+        self.first, self.second = nn.Linear(width, first, bias=False), nn.Linear(first, second)
         self.last = nn.Linear(second, 1, bias=False)
-        for weights in self.setting[2].parameters():
+        self.trust = nn.Linear(AHEAD + 2, 1)
+        for weights in (*self.setting.parameters(), *self.trust.parameters(), self.last.weight):
             nn.init.zeros_(weights)
         self.register_buffer("fitted", torch.tensor(False))
 
     def forward(self, slates: Slates) -> Tensor:
         """The log of each candidate's chance of being the answer."""
-        signals = slates.signals
-        shift, weights = self.setting(slates.context).split([HIDDEN[0], signals.shape[2]], 1)
-        refined = self.last(self.rest(self.first(signals) + shift[:, None]))[:, :, 0]
-        scores = (signals * weights[:, None]).sum(2).float() + refined + 2 * signals[:, :, 0]
+        within = 1 - slates.context[:, AHEAD, None]
+        heard = torch.ones_like(slates.signals[:, 0])
+        heard[:, columns_of("network")] = within
+        signals = slates.signals * heard[:, None]
+        context = torch.cat([slates.context, signals[:, 0, WIDTHS["network"] - 1, None]], 1)
+        setting = self.setting(self.situation(context).relu())
+        shift, weights = setting[:, None].split([self.first.out_features, signals.shape[2]], 2)
+        refined = self.last(self.second((self.first(signals) + shift).relu_()).relu())[:, :, 0]
+        scores = (weights @ signals.mT)[:, 0].float() + refined
+        trust = (3 * self.trust(slates.context[:, : AHEAD + 2]) - 2).sigmoid().maximum(within)
+        scores = scores + 2 * trust * slates.signals[:, :, 0]
         return scores.masked_fill(~slates.offered, NOT_OFFERED).log_softmax(1)
 
     @torch.enable_grad()
-    def fit(
-        self, slates: Slates, answers: Tensor, rows: Tensor, passes: float, pace: float
-    ) -> None:
-        """Learn from some rows. `answers` holds each candidate's weight as a right answer."""
+    def fit(self, slates: Slates, marks: Tensor, rows: Tensor, passes: float, pace: float) -> None:
+        """Learn from some rows. `marks` holds each candidate's weight as a right answer."""
         if not len(rows):
             return
         device, dtype = rows.device, product_dtype(rows.device)
         orders = [torch.randperm(len(rows), device=device) for _ in range(math.ceil(passes))]
-        batches = rows[torch.cat(orders)[: math.ceil(passes * len(rows))]].split(BATCH)
-        optimizer = torch.optim.AdamW(self.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+        rows_in_turn = rows[torch.cat(orders)[: math.ceil(passes * len(rows))]]
+        batches = rows_in_turn.split(min(BATCH, 8 + len(rows) // 64))
+        descent = ModuleDescent(self, RATE, WEIGHT_DECAY)
         for step, batch in enumerate(batches):
-            ramp = min((step + 1) / 20, 1 - step / len(batches))
-            optimizer.param_groups[0]["lr"] = RATE * pace * ramp
+            descent.learning_rate = RATE * pace * min((step + 1) / WARM_UP, 1 - step / len(batches))
             part = slates[batch]
-            part = Slates(part.items, part.offered, part.signals.to(dtype), part.context)
-            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-                loss = -(self(part) * answers[batch]).sum() / BATCH
-            optimizer.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(self.parameters(), 1.0)
-            optimizer.step()
-        optimizer.zero_grad()
+            with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+                chances = self(replace(part, signals=part.signals.to(dtype)))
+            descent.descend(-(chances * marks[batch]).sum() / BATCH)
         self.fitted.fill_(True)

@@ -1,5 +1,8 @@
-"""Fits the blend on exercises whose answers the network has not seen."""
+"""Fits the blend. An exercise shows it the network's scores only if the network is blind to it."""
 
+import functools
+import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -7,112 +10,105 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from gub_pipeline.core.graph import Columns, Graph
+from gub_pipeline.core.graph import Graph
 from gub_pipeline.core.models.next.blend import Slates
-from gub_pipeline.core.models.next.exercises import Examiner, Exercises, reserved
-from gub_pipeline.core.protocols import NEXT_ITEMS
-from gub_pipeline.core.requests import Requests
+from gub_pipeline.core.models.next.exercises import Examiner, Exercises
 from gub_pipeline.core.split import Holdout
 
 if TYPE_CHECKING:
     from gub_pipeline.core.models.next.model import Next
 
-VALIDATION = 2000
-RESERVED = 6000
-SEEN = 4000
-LATE_CUTS, LATE = 8, 2000
-EARLY_CUTS, EARLY = 24, 4000
-LIVE = 500
-OTHER = 800
+    Validated = Sequence[tuple[Next, Holdout]]
+
+# The most exercises of each sort. The network's scores are withheld from the two marked "seen".
+HOLDOUT = 2000  # a validation holdout's own requests
+RESERVED = 6000  # next events that were kept from the network
+SEEN = 4000  # next events, seen
+LATE, LATE_CUTS = 2000, 8  # after cuts that follow the first validated network's last event
+EARLY, EARLY_CUTS = 4000, 24  # after earlier cuts, seen
+LIVE = 500  # in a session, after that network's last event
+OTHERS, OTHER_SHARE = 4, 0.15  # how many other behaviours are practised, and how much together
+
 PASSES, FINAL_PASSES = 4, 1.5
-WARM = 0.15
+WARM = 0.1  # the share of the exercises that a fitted blend is continued on
 
 
 @dataclass(frozen=True, eq=False)
-class Marks(Columns):
-    answers: Tensor  # [requests, candidates], summing to 1
+class Lessons(Slates):
+    marks: Tensor  # [requests, candidates]: above 0 for a right answer
     fair: Tensor  # False where an answer is also one of a validation holdout's
 
 
-def calibrate(model: "Next", validated: Sequence[tuple["Next", Holdout]]) -> None:
+def calibrate(model: "Next", validated: "Validated") -> None:
     """The validated models get a blend that met none of their answers; `model`'s meets all."""
-    warm = bool(model.blend.fitted)
-    slates, marks = gather(validated, WARM if warm else 1)
-    teach(model, validated, slates, marks, warm)
+    scale = model.config.practice * (WARM if model.blend.fitted else 1)
+    teach(model, validated, gather(validated, scale))
 
 
-def teach(model, validated, slates, marks, warm):
-    rows = torch.arange(len(marks), device=marks.fair.device)
-    model.blend.fit(slates, marks.answers, rows[marks.fair], *((1, 0.05) if warm else (PASSES, 1)))
+def teach(model: "Next", validated: "Validated", lessons: Lessons) -> None:
+    blend, warm = model.blend, bool(model.blend.fitted)
+    rows = torch.arange(len(lessons), device=lessons.fair.device)
+    blend.fit(lessons, lessons.marks, rows[lessons.fair], *((1, 0.05) if warm else (PASSES, 1)))
     for each, _ in validated:
-        each.blend.load_state_dict(model.blend.state_dict())
-    model.blend.fit(slates, marks.answers, rows, FINAL_PASSES, 0.1 if warm else 0.3)
+        each.blend.load_state_dict(blend.state_dict())
+    blend.fit(lessons, lessons.marks, rows, *((1, 0.05) if warm else (FINAL_PASSES, 0.3)))
 
 
-def gather(validated: Sequence[tuple["Next", Holdout]], scale: float) -> tuple[Slates, Marks]:
+@torch.no_grad()
+def gather(validated: "Validated", scale: float) -> Lessons:
+    """The exercises that have a right answer among their candidates."""
     graph = validated[-1][1].visible
     held = torch.cat([graph.pairs(holdout.answers) for _, holdout in validated])
     parts = []
-    for model, sighted, users, answers, requests in _lessons(validated, scale):
-        slates = model.slates(requests, sighted)[0]
+    for slates, users, answers in _slates(validated, scale):
         right = (slates.items[:, :, None] == answers[:, None]).any(2) & slates.offered
-        shared = torch.isin(users[:, None] * len(graph.ids.item) + answers, held) & (answers >= 0)
-        marks = Marks(
-            right / (answers >= 0).sum(1, keepdim=True).sqrt() / right.sum(1, keepdim=True).sqrt(),
-            ~shared.any(1),
-        )
-        useful = right.any(1)
-        parts.append((replace(slates, signals=slates.signals.bfloat16())[useful], marks[useful]))
-    all_slates, all_marks = zip(*parts, strict=True)
-    return _joined(all_slates), _joined(all_marks)
+        asked = answers >= 0
+        marks = right / (asked.sum(1) * right.sum(1)).sqrt()[:, None]
+        shared = torch.isin(users[:, None] * len(graph.ids.item) + answers, held) & asked
+        small = replace(slates, signals=slates.signals.half())
+        parts.append(Lessons(**vars(small), marks=marks, fair=~shared.any(1))[right.any(1)])
+    return Lessons(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def _joined(parts):
-    return type(parts[0])(**{k: torch.cat([vars(p)[k] for p in parts]) for k in vars(parts[0])})
-
-
-def _lessons(validated, scale) -> Iterator[tuple["Next", bool, Tensor, Tensor, Requests]]:
+def _slates(validated: "Validated", scale: float) -> Iterator[tuple[Slates, Tensor, Tensor]]:
+    """Slates, with their users and their right answers."""
     for model, holdout in validated:
-        sample = holdout.sample(int(VALIDATION * max(scale, 0.25)))
+        sample = holdout.sample(math.ceil(HOLDOUT * scale))
+        truth = sample.truth
         for part, block in sample.requests.blocks():
-            yield model, True, block.users, sample.truth[part], block
-    graph = validated[-1][1].visible
-    for model, sighted, relation, exercises, ahead in _exercises(
-        validated[0][0], validated[-1][0], graph, scale
+            yield model.slates(model.moment(block))[0], block.users, truth[part]
+    (early, _), (late, holdout) = validated[0], validated[-1]
+    shown = holdout.shown.index_fill(0, holdout.held[holdout.held >= 0], True)
+    graph, unseen = holdout.graph.where(shown), torch.zeros_like(shown)
+    unseen[holdout.shown] = late.reserved(holdout.visible)
+    unseen, seen = unseen[shown], (holdout.shown & ~unseen)[shown]
+    common = graph.events.relation.bincount().argsort(descending=True, stable=True).tolist()
+    others = [relation for relation in common if relation != holdout.relation][:OTHERS]
+    for relation in (holdout.relation, *others):
+        share = scale if relation == holdout.relation else scale * OTHER_SHARE / len(others)
+        examiner = Examiner(graph, late.rules, relation)
+        for blind, ahead, exercises in _exercises(graph, examiner, seen, unseen, early, share):
+            model = early if ahead else late
+            for part, block in exercises.blocks(graph, relation, ahead):
+                slates = model.slates(model.moment(block, ahead), blind)[0]
+                yield slates, exercises.users[part], exercises.answers[part]
+
+
+def _exercises(
+    graph: Graph, examiner: Examiner, seen: Tensor, unseen: Tensor, early: "Next", share: float
+) -> Iterator[tuple[bool, bool, Exercises]]:
+    """Each sort, with whether the network is blind to it and whether it is asked ahead."""
+    future = graph.events.time > early.trained_until
+    yield True, False, examiner.next_events(unseen, int(share * RESERVED))
+    yield False, False, examiner.next_events(seen, int(share * SEEN))
+    yield True, True, examiner.in_session(future, int(share * LIVE))
+    times, met = graph.events.time[examiner.targets], int((~future[examiner.targets]).sum())
+    for blind, period, cuts, most in (
+        (True, times[met : (len(times) + met + 1) // 2], LATE_CUTS, int(share * LATE)),
+        (False, times[met // 4 : met], EARLY_CUTS, int(share * EARLY)),
     ):
-        for these, block in exercises.blocks(graph, relation):
-            yield _Tuned(model, ahead), sighted, these.users, these.answers, block
-
-
-class _Tuned:
-    def __init__(self, model, ahead):
-        self.model, self.ahead = model, ahead
-
-    def slates(self, requests, sighted):
-        return self.model.slates(requests, sighted, self.ahead)
-
-
-def _exercises(early: "Next", late: "Next", graph: Graph, scale: float):
-    rules, times = late.rules, graph.events.time
-    target, unseen = rules.relation(graph), reserved(graph, rules)
-    common = graph.events.relation.bincount().argsort(descending=True, stable=True)[:5].tolist()
-    others = [relation for relation in common if relation != target]
-    for relation in (target, *others):
-        examiner = Examiner(graph, rules, relation)
-        if not len(examiner.targets):
-            continue
-        share = scale if relation == target else scale * OTHER / len(others) / (RESERVED + LATE)
-        yield late, True, relation, examiner.next_events(unseen, share * RESERVED), False
-        moments = times[examiner.targets]
-        seen = int(torch.searchsorted(moments, early.trained_until, right=True))
-        periods = [(True, moments[seen:], LATE_CUTS, LATE)]
-        if relation == target:
-            yield late, False, relation, examiner.next_events(~unseen, share * SEEN), False
-            periods.append((False, moments[seen // 4 : seen], EARLY_CUTS, EARLY))
-        for sighted, period, cuts, most in periods:
-            if len(period) and most:
-                places = (torch.arange(cuts) + torch.rand(cuts)) / cuts * len(period) * 0.9
-                found = [
-                    examiner.after_cut(cut, share * most) for cut in period[places.long()].tolist()
-                ]
-                yield early, sighted, relation, _joined(found).sample(share * most), True
+        cuts = min(cuts, len(period), most // 20)
+        if cuts:
+            places = (torch.arange(cuts) + torch.rand(cuts)) * (len(period) / cuts)
+            found = [examiner.after_cut(cut, most) for cut in period[places.long()].tolist()]
+            yield blind, True, functools.reduce(operator.add, found).sample(most)

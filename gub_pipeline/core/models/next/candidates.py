@@ -7,8 +7,8 @@ from gub_pipeline.core.models.next.moment import Moment
 from gub_pipeline.core.rules import Rules
 
 CANDIDATES = 160
-TRENDING = 64  # the most that are there for their recent events
-OWN = 48  # the most that are there because the user touched them
+TRENDING = 48  # the most that are there for their recent events
+OWN = 72  # the most that are there because the user touched them
 RECENT = 128  # the log's latest events are all read, and earlier ones ever more thinly
 SAMPLED, REACH = 384, 20_000
 CHOSEN, EXCLUDED = 1e4, -1e9
@@ -20,9 +20,12 @@ def choose(moment: Moment, first_stage: Tensor, rules: Rules) -> tuple[Tensor, T
     graph = requests.graph
     absent = graph.memo("absent", lambda: torch.where(graph.catalogue, 0, EXCLUDED))
     priority = first_stage + absent
-    times, rows = moment.log_time.unique(return_inverse=True)
-    items, weights = _trending(moment, times)
-    priority.scatter_add_(1, items[rows], (weights[rows] > 0) * CHOSEN)
+    if moment.at_end:
+        items, weights = graph.memo("latest items", lambda: _trending(moment, moment.log_time[:1]))
+    else:
+        items, weights = _trending(moment, moment.log_time)
+    shape = (len(moment), TRENDING)
+    priority.scatter_add_(1, items.expand(shape), ((weights > 0) * CHOSEN).expand(shape))
     barring = rules.barring(graph, history, requests.relation).nonzero()[:, 0]
     priority[history.user[barring], history.item[barring]] = EXCLUDED
     past = moment.past
@@ -33,7 +36,7 @@ def choose(moment: Moment, first_stage: Tensor, rules: Rules) -> tuple[Tensor, T
     order = (owners - weights.double() / 10).argsort(stable=True)  # weights stay under 10
     places = torch.arange(len(order), device=order.device) - torch.searchsorted(owners, owners)
     priority.view(-1)[pairs[order[places < OWN]]] = CHOSEN
-    best = _top(priority, min(CANDIDATES, priority.shape[1]))
+    best = top(priority, min(CANDIDATES, priority.shape[1]))
     return best, priority.gather(1, best) > EXCLUDED / 2
 
 
@@ -50,7 +53,7 @@ def _trending(moment: Moment, times: Tensor) -> tuple[Tensor, Tensor]:
     return items.gather(1, best.indices), best.values
 
 
-def _top(scores: Tensor, count: int) -> Tensor:
+def top(scores: Tensor, count: int) -> Tensor:
     """The columns of each row's highest scores. In a long row, whole groups are ruled out first."""
     width = scores.shape[1]
     depth = int((width / count) ** 0.5)

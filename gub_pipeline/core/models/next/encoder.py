@@ -10,11 +10,7 @@ from gub_pipeline.core.graph import SECOND
 
 HISTORY = 50  # how many of the latest triples make the head
 DECAYS = (2.0, 0.5, 0.1, 0.01)  # where each pool's loss of weight for each step back starts
-PAUSES = 16  # kinds of pause, each three times as long as the one before
-KEY = 16
-ATTEND = False
-TIMED = True
-WIDE = 2
+PAUSES = 16  # kinds of pause since the last event, each three times as long as the one before
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,41 +43,30 @@ class Encoder(nn.Module):
         self.step_decays = nn.Parameter(torch.tensor(DECAYS).log())
         self.time_decays = nn.Parameter(torch.zeros(pools))
         self.mix = nn.Linear(pools * dim, dim)
-        self.widen, self.narrow = nn.Linear(dim, WIDE * dim), nn.Linear(WIDE * dim, dim)
-        self.taste = nn.Linear((pools + 1) * dim, dim)
-        self.query, self.key = nn.Linear(dim, pools * KEY), nn.Linear(dim, KEY)
+        self.widen, self.narrow = nn.Linear(dim, 2 * dim), nn.Linear(2 * dim, dim)
 
     def forward(self, vectors: Tensor, windows: Windows) -> Tensor:
-        """Two points for each query, [2, windows, n, dim], given the events' item vectors."""
+        """Each query's point, [windows, n, dim], given the item vector of each event."""
         events = layer_norm(vectors, vectors.shape[-1:])
         events = self._drop(events + embedding(windows.relation, self.behaviors))
-        seconds = (windows.at[:, :, None] - windows.time[:, None]).clamp_(min=0) / SECOND
-        ages, steps = seconds.log1p_(), steps_back(windows.at.shape[1], vectors.device)
-        logits = embedding(windows.relation, self.emphasis).mT[:, :, None]
+        waits = (windows.at[:, :, None] - windows.time[:, None]).clamp_(min=0)
+        ages, steps = (waits / SECOND + 1).log_(), steps_back(waits.shape[1], waits.device)
+        logits = torch.where(windows.readable, 0, -1e9)[:, None]
         logits = logits - self.step_decays.exp()[:, None, None] * steps
-        if TIMED:
-            logits = logits - self.time_decays[:, None, None] * ages[:, None]
-        if ATTEND:
-            q = self.query(events[:, HISTORY - 1 :]).unflatten(2, (-1, KEY)).transpose(1, 2)
-            logits = logits + (q.flatten(1, 2) @ self.key(events).mT).view(q.shape[:3] + (-1,)) / 4
-        weights = (logits + torch.where(windows.readable, 0, -1e9)[:, None]).softmax(3)
-        pooled = (weights.flatten(1, 2) @ events).unflatten(1, weights.shape[1:3])
-        known = windows.readable.diagonal(HISTORY - 1, 1, 2)[:, :, None]
-        pooled = pooled.transpose(1, 2).flatten(2) * known
-        head = self.mix(pooled) + embedding(windows.wanted, self.relations)
-        if TIMED:
-            pause = (ages.diagonal(HISTORY - 1, 1, 2) / 1.1).ceil().long().clamp_(max=PAUSES - 1)
-            head = head + embedding(pause, self.pauses) * known
-        head = head + self.narrow(self._drop(gelu(self.widen(layer_norm(head, head.shape[-1:])))))
-        return torch.stack([head, self.taste(torch.cat([pooled, head], 2))])
+        logits += embedding(windows.relation, self.emphasis).mT[:, :, None]
+        logits.addcmul_(-self.time_decays[:, None, None], ages[:, None])
+        pooled = (logits.softmax(3).flatten(1, 2) @ events).unflatten(1, logits.shape[1:3])
+        pauses = (ages.diagonal(HISTORY - 1, 1, 2) / 1.1).ceil().long().clamp_(max=PAUSES - 1)
+        head = self.mix(pooled.transpose(1, 2).flatten(2)) + embedding(pauses, self.pauses)
+        head = head * windows.readable.diagonal(HISTORY - 1, 1, 2)[:, :, None]  # 0 with no past
+        head = head + embedding(windows.wanted, self.relations)
+        return head + self.narrow(self._drop(gelu(self.widen(layer_norm(head, head.shape[-1:])))))
 
     def _drop(self, values: Tensor) -> Tensor:
         """Dropout from 16 random bits a value, which a CPU draws several times faster."""
         if not self.training or not self.dropout:
             return values
-        bits = values.new_empty((values.numel() + 3) // 4, dtype=torch.int64).random_(
-            -(2**63), None
-        )
-        draws = bits.view(torch.int16)[: values.numel()].view(values.shape)
-        kept = (draws.to(values.dtype) - (self.dropout - 0.5) * 2**16).sign_().relu_()
-        return values * kept.div_(1 - self.dropout)
+        bits = values.new_empty((values.numel() + 3) // 4, dtype=torch.int64)
+        draws = bits.random_(-(2**63), None).view(torch.int16)[: values.numel()].view(values.shape)
+        kept = draws.to(values.dtype).gt_((self.dropout - 0.5) * 2**16)
+        return values * kept.mul_(1 / (1 - self.dropout))

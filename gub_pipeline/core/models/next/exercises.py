@@ -1,18 +1,18 @@
 """Requests with known answers, made up from the log for the blend to learn from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from gub_pipeline.core.graph import Columns, Graph
+from gub_pipeline.core.graph import SECOND, Columns, Graph
 from gub_pipeline.core.protocols import NEXT_ITEMS, occurrence
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
 
-RESERVED_SHARE = 0.1  # of each user's triples, at most
-RESERVED_TARGETS = 6  # of each user, at most
+RESERVED_SHARE = 0.1  # of a user's triples, at most
+RESERVED_TARGETS = 6  # of a user's, at most
 RESERVING_USERS = 4000  # about how many users give up their latest events
 
 
@@ -25,44 +25,45 @@ class Exercises(Columns):
     until: Tensor  # how many of the user's events are its history
     answers: Tensor  # [requests, NEXT_ITEMS], items, padded with -1
 
-    def sample(self, most: float) -> "Exercises":
-        return self[torch.randperm(len(self), device=self.at.device)[: int(most)]]
+    def sample(self, most: int) -> "Exercises":
+        return self[torch.randperm(len(self), device=self.at.device)[:most]]
 
-    def blocks(self, graph: Graph, relation: int) -> Iterator[tuple["Exercises", Requests]]:
+    def blocks(self, graph: Graph, relation: int, ahead: bool) -> Iterator[tuple[slice, Requests]]:
+        """The exercises as requests from strangers, who send their history along."""
         for part, block in Requests(graph, self.users, self.at, relation).blocks():
             these, past = self[part], graph.events_of(block.users)
             places = torch.arange(len(past), device=graph.device)
-            earlier = places - torch.searchsorted(past.user, past.user) < these.until[past.user]
-            # As in evaluation, a click logged at the very time of the purchase is no clue.
-            clue = (past.item == these.answers[past.user, 0]) & (past.time == these.at[past.user])
+            shown = places - torch.searchsorted(past.user, past.user) < these.until[past.user]
+            if not ahead:  # as in evaluation, a click with the timestamp of the purchase is hidden
+                same_item = past.item == these.answers[past.user, 0]
+                shown &= ~(same_item & (past.time == these.at[past.user]))
             nobody = torch.full_like(block.users, -1)
-            past = past[(earlier & ~clue).nonzero()[:, 0]]
-            yield these, Requests(graph, nobody, these.at, relation, past)
+            yield part, Requests(graph, nobody, these.at, relation, past[shown.nonzero()[:, 0]])
 
 
 def reserved(graph: Graph, rules: Rules) -> Tensor:
-    """The latest events of some users. As the log grows, an event may leave but never join."""
-    events = graph.events
-    left = _later(events.user, events.first)
-    totals = events.user[events.first].bincount(minlength=len(graph.ids.user))[events.user]
-    targets = _later(events.user, events.first & (events.relation == rules.relation(graph)))
+    """Some users' latest target events, and all that they did from then on.
+
+    As the log grows, an old event may leave this set but never joins it. So a network that is
+    continued has not seen these events either.
+    """
+    events, users = graph.events, len(graph.ids.user)
+    counted = events.first | rules.repeats
+    targets = counted & (events.relation == rules.relation(graph))
+    left = _later(events.user, counted)
+    totals = events.user[counted].bincount(minlength=users)[events.user]
+    late = targets & (left < RESERVED_SHARE * totals) & (left + 1 < totals)
+    late &= _later(events.user, targets) < RESERVED_TARGETS
     lots = graph.ids.user.hashes.to(graph.device) % 2**20 / 2**20
-    drawn = lots * _regulars(graph, rules) < RESERVING_USERS
-    late = (left < RESERVED_SHARE * totals) & (targets < RESERVED_TARGETS) & (left + 1 < totals)
-    return late & drawn[events.user]
-
-
-def _regulars(graph: Graph, rules: Rules) -> Tensor:
-    """How many users have a target event, and anything besides."""
-    users = graph.events.user[graph.events.relation == rules.relation(graph)].unique()
-    return (graph.events_by_user[users] > 1).sum()
+    regulars = len(events.user[targets & (totals > 1)].unique())
+    late &= (lots * regulars < RESERVING_USERS)[events.user]
+    return _later(events.user, late) < events.user[late].bincount(minlength=users)[events.user]
 
 
 def _later(users: Tensor, counted: Tensor) -> Tensor:
     """For each event, how many later ones of its user are counted."""
     ordered, order = users.sort(stable=True)
-    running = counted[order].cumsum(0)
-    ends = torch.searchsorted(ordered, ordered, right=True) - 1
+    running, ends = counted[order].cumsum(0), users.bincount().cumsum(0)[ordered] - 1
     return torch.empty_like(order).scatter_(0, order, running[ends] - running)
 
 
@@ -75,33 +76,35 @@ class Examiner:
         wanted = (events.relation == relation) & (events.first | rules.repeats) & (self.places > 0)
         self.targets = wanted.nonzero()[:, 0]
 
-    def next_events(self, among: Tensor, most: float) -> Exercises:
+    def next_events(self, among: Tensor, most: int) -> Exercises:
         """Each asks for one event at its own time. Every user's latest are the likeliest."""
         events, targets = self.graph.events, self.targets[among[self.targets]]
         back = occurrence(events.user[targets].flip(0)).flip(0)
         lots = torch.rand(len(targets), device=targets.device) * (1 + back)
-        targets = targets[lots.argsort(stable=True)[: int(most)]]
+        targets = targets[lots.argsort(stable=True)[:most]]
         answers = targets.new_full((len(targets), NEXT_ITEMS), -1)
         answers[:, 0] = events.item[targets]
         return Exercises(events.user[targets], events.time[targets], self.places[targets], answers)
 
-    def after_cut(self, moment: int, most: float) -> Exercises:
-        """Each asks at one moment for a known user's next few known items."""
-        events = self.graph.events
+    def in_session(self, among: Tensor, most: int) -> Exercises:
+        """Each asks for one event, straight after its user's event before it."""
+        found = self.next_events(among, most)
+        events, counts = self.graph.events, self.graph.events_by_user
+        order = self.graph.memo("order by user", lambda: events.user.argsort(stable=True))
+        previous = order[(counts.cumsum(0) - counts)[found.users] + found.until - 1]
+        return replace(found, at=events.time[previous])
+
+    def after_cut(self, moment: int, most: int) -> Exercises:
+        """Each asks, as if the log ended before a moment, for a user's next few known items."""
+        events, ids = self.graph.events, self.graph.ids
         before = events[: int(torch.searchsorted(events.time, moment))]
-        lengths = before.user.bincount(minlength=len(self.graph.ids.user))
-        known = before.item.bincount(minlength=len(self.graph.ids.item)) > 0
-        later = events[self.targets[self.targets >= len(before)][:LOOK_AHEAD]]
-        later = later[: len(self.targets) // 4 + 1]
+        lengths = before.user.bincount(minlength=len(ids.user))
+        known = before.item.bincount(minlength=len(ids.item)) > 0
+        later = events[self.targets[self.targets >= len(before)][: len(self.targets) // 4 + 1]]
         later = later[(lengths[later.user] > 0) & known[later.item]]
         users, rows = later.user.unique(return_inverse=True)
         places = occurrence(rows)
-        answers = users.new_full((len(users), NEXT_ITEMS), -1)
-        early = places < NEXT_ITEMS
+        answers, early = users.new_full((len(users), NEXT_ITEMS), -1), places < NEXT_ITEMS
         answers[rows[early], places[early]] = later.item[early]
-        return Exercises(users, torch.full_like(users, moment), lengths[users], answers).sample(
-            most
-        )
-
-
-LOOK_AHEAD = 200_000  # the most target events after a cut that are read
+        at = before.time[-1:].repeat(len(users)) + SECOND
+        return Exercises(users, at.clamp(max=moment), lengths[users], answers).sample(most)

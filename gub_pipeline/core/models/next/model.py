@@ -13,16 +13,18 @@ from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.model import Model, Reason, Span, setting
 from gub_pipeline.core.models.next import calibration, candidates, exercises, signals
 from gub_pipeline.core.models.next.blend import Blend, Slates
-from gub_pipeline.core.models.next.encoder import HISTORY, Encoder, Windows
+from gub_pipeline.core.models.next.encoder import Encoder, Windows
 from gub_pipeline.core.models.next.items import Traits
 from gub_pipeline.core.models.next.moment import Moment
 from gub_pipeline.core.models.next.network_training import NetworkTraining
-from gub_pipeline.core.models.next.timeline import KINDS, Timeline
+from gub_pipeline.core.models.next.reasons import explain
+from gub_pipeline.core.models.next.timeline import KINDS
+from gub_pipeline.core.protocols import occurrence
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
 from gub_pipeline.core.split import Holdout
 
-CATCH = 0.08
+CATCH = 0.05
 
 
 class Next(Model):
@@ -32,10 +34,11 @@ class Next(Model):
     class Config:
         dim: int = setting(64, "Length of each vector.", ge=2, le=1024)
         learning_rate: float = setting(0.004, "The network's step size.", gt=0)
-        dropout: float = setting(0.3, "The share of values dropped in training.", ge=0, lt=1)
+        dropout: float = setting(0.4, "The share of values dropped in training.", ge=0, lt=1)
         epochs: int = setting(15, "The most passes over the triples in one phase.", ge=1)
         patience: int = setting(3, "Epochs with no gain before training stops; 0 never.", ge=0)
-        negatives: int = setting(1024, "Items drawn in each step as wrong answers.", ge=1)
+        negatives: int = setting(512, "Items drawn in a step as wrong answers.", ge=1, le=65536)
+        practice: float = setting(1.0, "Scales how many requests the blend learns from.", gt=0)
 
     SEARCH: ClassVar = {
         "dim": (32, 64, 128),
@@ -46,6 +49,7 @@ class Next(Model):
         "items": ("item",),
         "tags": ("tag",),
         "creators": ("user",),
+        "learned": ("user",),
         "kinds": ("relation",),
         "encoder.behaviors": ("relation",),
         "encoder.emphasis": ("relation",),
@@ -53,46 +57,48 @@ class Next(Model):
     }
 
     config: Config
-    items: Tensor  # the last column of these three tables is a bias
+    items: Tensor  # 0 for an item that training has not met
     tags: Tensor
     creators: Tensor
+    learned: Tensor  # how many of each user's triples the network has been trained on
     kinds: Tensor  # under which of the blend's KINDS each behaviour counts
     trained_until: Tensor  # the time of the last event that the network saw
 
     def __init__(self, config: Config, ids: Ids, rules: Rules) -> None:
         super().__init__(config, ids, rules)
-        creators = len(ids.user) if rules.creates else 0
-        for name, rows in (
-            ("items", len(ids.item)),
-            ("tags", len(ids.tag)),
-            ("creators", creators),
-        ):
-            self.register_buffer(name, torch.zeros(rows, config.dim + 1))
-        if not rules.creates:
-            self.AXES = {k: v for k, v in self.AXES.items() if k != "creators"}
+        users, dim = len(ids.user), config.dim
+        self.register_buffer("items", torch.zeros(len(ids.item), dim))
+        self.register_buffer("tags", torch.zeros(len(ids.tag), dim))
+        self.register_buffer("creators", torch.zeros(users, dim if rules.creates else 0))
+        self.register_buffer("learned", torch.zeros(users, dtype=torch.int64))
         self.register_buffer("kinds", torch.full((len(ids.relation),), KINDS - 1))
         self.register_buffer("trained_until", torch.tensor(0))
-        self.encoder = Encoder(config.dim, len(ids.relation), config.dropout)
-        self.blend = Blend()
+        self.encoder, self.blend = Encoder(dim, len(ids.relation), config.dropout), Blend()
 
     def reserved(self, graph: Graph) -> Tensor:
         return exercises.reserved(graph, self.rules)
 
     def epochs(self, graph: Graph, planned: int) -> Iterator[float]:
+        """Once the blend is fitted, an epoch reads what is new and only a sample of the rest."""
+        stream = graph.events if self.rules.repeats else graph.triples
+        if not len(stream):
+            return
+        stream = stream[stream.user.argsort(stable=True)]
+        new = occurrence(stream.user) >= self.learned[stream.user]
+        new |= (stream.time > self.trained_until) | ~self.blend.fitted
         if not self.blend.fitted:
             counts = graph.events.relation.bincount(minlength=len(self.kinds))
             counts[self.rules.relation(graph)] = len(graph) + 1
             ranks = counts.argsort(descending=True, stable=True).argsort()
             self.kinds.copy_(ranks.clamp(max=KINDS - 1))
-        if not len(graph):
-            return
+        self.learned.copy_(stream.user.bincount(minlength=len(self.learned)))
         self.trained_until.copy_(graph.events.time[-1])
-        training = NetworkTraining(self, graph)
+        training = NetworkTraining(self, graph, stream, new)
         while True:
             yield training.epoch()
 
     def catch_up(self, epochs: int, new_share: float) -> int:
-        return max(1, round(epochs * min(1, 0.03 + 0.8 * new_share)))
+        return max(1, round(epochs * min(1, CATCH + 0.8 * new_share)))
 
     def calibrate(self, validated: Sequence[tuple[Self, Holdout]]) -> None:
         if validated:
@@ -106,72 +112,66 @@ class Next(Model):
 
     @torch.no_grad()
     def score(self, requests: Requests) -> Tensor:
+        """Candidates get the log of their chance. The rest follow, in the network's order."""
         if not self.blend.fitted:
-            return self._network(Moment(requests, None))[0]
-        slates, scores = self.slates(requests)
+            return self._network(self.moment(requests))
+        slates, scores = self.slates(self.moment(requests))
         blended = self.blend(slates)
         floor = blended.where(slates.offered, 0).amin(1, keepdim=True) - 1
         scores += floor - scores.amax(1, keepdim=True)
         return scores.scatter_(1, slates.items, blended.where(slates.offered, floor))
 
-    @torch.no_grad()
-    def slates(self, requests: Requests, sighted: bool = True, ahead=None) -> tuple[Slates, Tensor]:
-        graph = requests.graph
-        key = ("timeline", *self.kinds.tolist())
-        moment = Moment(requests, graph.memo(key, lambda: Timeline(graph, self.kinds)))
-        if sighted:
-            scores, tastes = self._network(moment)
-        else:
-            scores = graph.popularity(requests.relation).log1p().expand(len(requests), -1)
-        items, offered = candidates.choose(moment, scores, self.rules)
-        count = items.shape[1]
-        if sighted:
-            own = scores.gather(1, items)
-            vectors = embedding(items, self.vectors(graph))
-            tastes = (vectors[:, :, :-1] @ tastes[:, :, None])[:, :, 0]
-            from gub_pipeline.core.models.next import network_training as nt
-
-            if not nt.NEAR:
-                tastes = vectors[:, :, -1]
-            totals = own.masked_fill(~offered, -1e4).logsumexp(1)
-            network = signals.of_network(own, tastes, totals, (vectors[:, :, 0] != 0).float())
-        else:
-            network = scores.new_zeros(*items.shape, signals.WIDTHS["network"])
-        columns = torch.full(scores.shape, count, dtype=torch.int16, device=graph.device)
-        columns.scatter_(1, items, torch.arange(count).to(columns).expand_as(items))
-        trends, ages, busy = signals.of_items(moment, items)
-        parts = [network, trends, ages, signals.of_user(moment, columns, count, self.kinds)]
-        parts.append(signals.of_companions(moment, columns, count))
-        ahead = (
-            requests.at > self.trained_until
-            if ahead is None
-            else torch.full_like(offered[:, 0], ahead)
-        )
-        context = signals.of_request(moment, self.kinds, busy, ahead)
-        context = torch.cat([context, network[:, 0, -1:]], 1)
-        return Slates(items, offered, torch.cat(parts, 2), context), scores
-
     def similarity(self, graph: Graph, item: int) -> Tensor:
-        vectors = normalize(self.vectors(graph)[:, :-1])
+        """The cosine of the items' vectors."""
+        vectors = normalize(self.vectors(graph))
         return vectors @ vectors[item] if vectors[item].any() else super().similarity(graph, item)
 
-    def vectors(self, graph: Graph) -> Tensor:
-        """Each item's vector and bias, with the tags and creator that this graph gives it."""
-        kept: WeakKeyDictionary = graph.memo("item vectors", WeakKeyDictionary)
-        version, vectors = kept.get(self, (None, self.items))
-        if version != self.items._version:
-            traits = graph.memo(("traits", self.rules), lambda: Traits.of(graph, self.rules))
-            vectors = self.items + traits.vectors(torch.cat([self.tags, self.creators]))
-            kept[self] = self.items._version, vectors
-        return vectors
+    @torch.no_grad()
+    def reasons(self, request: Requests, items: Tensor) -> list[list[Reason]]:
+        return explain(self, request, items)
 
-    def _network(self, moment: Moment) -> tuple[Tensor, Tensor]:
-        requests, past = moment.requests, moment.latest(HISTORY, self.rules.repeats)
+    def moved_to(self, ids: Ids, rules: Rules | None = None) -> Self:
+        """Under other rules the network is kept, but the blend and the creators start again."""
+        if rules is None or rules == self.rules:
+            return super().moved_to(ids)
+        other, state = type(self)(self.config, self.ids, rules), self.state_dict()
+        kept = {k: v for k, v in state.items() if not k.startswith(("blend.", "creators"))}
+        other.load_state_dict(kept, strict=False)
+        return other.moved_to(ids)
+
+    def moment(self, requests: Requests, ahead: bool | None = None) -> Moment:
+        later = requests.at > self.trained_until
+        return Moment(requests, self.kinds, later if ahead is None else later.fill_(ahead))
+
+    def slates(
+        self, moment: Moment, network: bool = True, chosen: tuple[Tensor, Tensor] | None = None
+    ) -> tuple[Slates, Tensor]:
+        """The candidates with their signals, and the first stage's score of every item."""
+        graph = moment.requests.graph
+        if network:
+            scores = self._network(moment)
+        else:
+            scores = graph.popularity(moment.requests.relation).log1p().expand(len(moment), -1)
+        items, offered = chosen or candidates.choose(moment, scores, self.rules)
+        vectors = embedding(items, self.vectors(graph))
+        opinion = signals.of_network(scores.gather(1, items), vectors, offered) * network
+        return Slates(items, offered, *signals.of_log(moment, items, opinion)), scores
+
+    def trait_tables(self) -> list[Tensor]:
+        return [self.tags, self.creators.view(-1, self.config.dim)]
+
+    def vectors(self, graph: Graph) -> Tensor:
+        """Each item's vector, with the tags and the creator that this graph gives it."""
+        kept: WeakKeyDictionary[Next, tuple[int, Tensor]] = graph.memo("vectors", WeakKeyDictionary)
+        version = self.items._version  # torch counts the writes, and each one of training's is here
+        if self not in kept or kept[self][0] != version:
+            traits = graph.memo(("traits", self.rules), lambda: Traits.of(graph, self.rules))
+            kept[self] = version, self.items + traits.vectors(torch.cat(self.trait_tables()))
+        return kept[self][1]
+
+    def _network(self, moment: Moment) -> Tensor:
+        requests, past = moment.requests, moment.events if self.rules.repeats else moment.triples
         vectors, at = self.vectors(requests.graph), moment.user_time[:, None]
-        wanted = torch.full_like(at, requests.relation)
-        readable = (past.item >= 0)[:, None]
+        wanted, readable = torch.full_like(at, requests.relation), (past.item >= 0)[:, None]
         windows = Windows(past.relation.clamp(min=0), past.time, readable, wanted, at)
-        heads, tastes = self.encoder(
-            embedding(past.item.clamp(min=0), vectors)[:, :, :-1], windows
-        )[:, :, 0]
-        return torch.cat([heads, torch.ones_like(heads[:, :1])], 1) @ vectors.T, tastes
+        return self.encoder(embedding(past.item.clamp(min=0), vectors), windows)[:, 0] @ vectors.T

@@ -4,45 +4,58 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gub_pipeline.core.graph import SECOND, Events
+from gub_pipeline.core.models.next.encoder import HISTORY
 from gub_pipeline.core.models.next.timeline import Timeline
 from gub_pipeline.core.requests import Requests
 
 REMEMBERED = 1000  # how many of a user's latest events are signals
-LEADS = 4  # how many of a user's latest items bring their companions
 
 
 class Moment:
-    """Time stands still where the log ends: silence after that says nothing about anyone."""
+    """`ahead` marks the requests that come after all that the network was trained on.
 
-    def __init__(self, requests: Requests, timeline: Timeline) -> None:
-        self.requests, self.timeline = requests, timeline
-        history, lengths = requests.history, requests.history_lengths
-        steps = _steps_back(history, lengths)
+    For those, time stands still at the last known event, since the log may simply not have
+    arrived yet: silence after that says nothing about any item or user.
+    """
+
+    def __init__(self, requests: Requests, kinds: Tensor, ahead: Tensor) -> None:
+        self.requests, self.kinds, self.ahead = requests, kinds, ahead
+        history, ends = requests.history, requests.history_lengths.cumsum(0)
+        steps = ends[history.user] - 1 - torch.arange(len(history), device=ends.device)
         kept = (steps < REMEMBERED).nonzero()[:, 0]
-        self.past, self.steps = history[kept], steps[kept]
+        self.past, self.steps = history[kept], steps[kept]  # steps: how many events came later
         self.log_time = requests.at.clamp(max=requests.graph.end)
         latest = self.log_time.scatter_reduce(0, self.past.user, self.past.time + SECOND, "amax")
-        self.user_time = requests.at.minimum(latest)
+        self.user_time = latest.where(ahead, requests.at)
 
     def __len__(self) -> int:
         return len(self.requests)
 
-    def latest(self, count: int, repeats: bool = False) -> Events:
-        """Each request's last triples, oldest first: [requests, count], padded with -1 in front."""
-        past = self.past if repeats else self.past[self.past.first.nonzero()[:, 0]]
-        lengths = past.user.bincount(minlength=len(self))
-        back = torch.arange(count, 0, -1, device=lengths.device)
-        rows = (lengths.cumsum(0)[:, None] - back).where(back <= lengths[:, None], -1)
-        padded = {k: torch.cat([v, v.new_full((1,), -1)]) for k, v in past.columns().items()}
-        return Events(**padded)[rows]
+    @cached_property
+    def timeline(self) -> Timeline:
+        graph = self.requests.graph
+        return graph.memo(("timeline", *self.kinds.tolist()), lambda: Timeline(graph, self.kinds))
 
     @cached_property
-    def companions(self) -> Tensor:
-        return self.timeline.companions(self.latest(LEADS).item, self.log_time)
+    def at_end(self) -> bool:
+        """Whether every request sees the whole log, so that what is read from it can be kept."""
+        return bool((self.log_time == self.requests.graph.end).all())
 
+    @cached_property
+    def triples(self) -> Events:
+        """Each request's latest triples, oldest first: [requests, HISTORY], -1 in front."""
+        return self._latest(self.past.first.nonzero()[:, 0])
 
-def _steps_back(events: Events, lengths: Tensor) -> Tensor:
-    """How many later events each one's request has."""
-    return lengths.cumsum(0)[events.user] - 1 - torch.arange(len(events), device=lengths.device)
+    @cached_property
+    def events(self) -> Events:
+        """The same, with repeats."""
+        return self._latest(torch.arange(len(self.past), device=self.steps.device))
+
+    def _latest(self, rows: Tensor) -> Events:
+        table = pad(torch.stack(list(self.past.columns().values()))[:, rows], (1, 0), value=-1)
+        lengths = self.past.user[rows].bincount(minlength=len(self))[:, None]
+        back = torch.arange(HISTORY - 1, -1, -1, device=rows.device)
+        return Events(*table[:, (lengths.cumsum(0) - back) * (back < lengths)])

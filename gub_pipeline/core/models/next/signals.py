@@ -2,92 +2,127 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import embedding, one_hot
 
 from gub_pipeline.core.graph import DAY, HOUR, SECOND
-from gub_pipeline.core.models.next.moment import Moment
-from gub_pipeline.core.models.next.timeline import COMPANIONS, HALF_LIVES, KINDS
+from gub_pipeline.core.models.next.moment import REMEMBERED, Moment
+from gub_pipeline.core.models.next.timeline import COMPANIONS, HALF_LIVES, KINDS, Timeline
 
+# How many columns each signal has, in order.
+WIDTHS = {"network": 5, "trending": 20, "age": 7, "own history": 20, "goes with": 4}
+CONTEXT = 18
+AHEAD = 4  # the context's column for Moment.ahead; those before it and the next describe the user
 OWN_HALF_LIVES = (HOUR, 2 * DAY, 30 * DAY)
-# Each signal's columns, in order.
-WIDTHS = {"network": 5, "trending": 20, "age": 7, "own history": 18, "goes with": 4}
-CONTEXT = 19
+LEADS = 4  # how many of a user's latest items bring their companions
 NEVER = 10 * 365 * DAY
 
 
-def of_network(scores: Tensor, tastes: Tensor, totals: Tensor, known: Tensor) -> Tensor:
-    chances = scores - totals[:, None]
-    tastes = tastes - tastes.mean(1, keepdim=True)
-    columns = [(chances.clamp(min=-20) + 7) / 2, (chances + 5).sigmoid() * 2, tastes, known]
-    return torch.stack([*columns, torch.ones_like(scores)], 2)
+def columns_of(signal: str) -> slice:
+    names = list(WIDTHS)
+    start = sum(WIDTHS[name] for name in names[: names.index(signal)])
+    return slice(start, start + WIDTHS[signal])
 
 
-def of_items(moment: Moment, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The candidates' trends and ages, and how busy the log is."""
-    timeline, at = moment.timeline, moment.log_time
-    rows = timeline.latest(items, at)
-    counts, exists = timeline.counts(rows, at), rows >= 0
-    recent = counts[:, :, : len(HALF_LIVES)]
+def of_network(scores: Tensor, vectors: Tensor, offered: Tensor) -> Tensor:
+    """The network's opinion of each candidate, and how much it has to go on."""
+    chances = scores - scores.masked_fill(~offered, -1e4).logsumexp(1, keepdim=True)
+    lengths = vectors.norm(dim=2)
+    columns = [(chances.clamp(-20, 0) + 7) / 2, (chances + 5).sigmoid() * 2, lengths.log1p()]
+    return torch.stack([*columns, lengths.sign(), torch.ones_like(scores)], 2)
+
+
+def of_log(moment: Moment, items: Tensor, network: Tensor) -> tuple[Tensor, Tensor]:
+    """All the signals, [requests, candidates, width], and the context, [requests, CONTEXT]."""
+    count, shape = items.shape[1], (len(moment), len(moment.requests.graph.ids.item))
+    places = items.new_full(shape, count, dtype=torch.int16)  # each item's among the candidates
+    places.scatter_(1, items, torch.arange(count).to(places).expand_as(items))
+    shares, states, busy = _of_items(moment, items)
+    own, companions = _of_user(moment, places, count), _of_companions(moment, places, count)
+    context = torch.cat([_of_request(moment), busy], 1)
+    return torch.cat([network, shares, states, own, companions], 2), context
+
+
+def _of_items(moment: Moment, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The candidates' shares of recent events, their counts and ages, and how busy the log is."""
+    timeline, graph = moment.timeline, moment.requests.graph
+    if moment.at_end:
+
+        def of_all() -> Tensor:
+            every = torch.arange(len(graph.ids.item), device=graph.device)[None]
+            return _states(timeline, every, moment.log_time[:1])[0]
+
+        states = embedding(items, graph.memo(("states", timeline), of_all))
+    else:
+        states = _states(timeline, items, moment.log_time)
+    recent = states[:, :, : len(HALF_LIVES)].contiguous()
     totals = recent.sum(1, keepdim=True) + 1e-3
     shares = ((recent / totals + 1e-4).log() + 6) / 2
-    births = timeline.starts[items].clamp(max=len(timeline.times) - 1)
-    ends = torch.stack([rows, births], 2)
-    waits = (at[:, None, None] - timeline.times[ends]).where(exists[:, :, None], NEVER)
-    since = timeline.before(at)[:, None, None] - timeline.keys[ends] % len(timeline.log)
-    since = (since.where(exists[:, :, None], 10**6).float().log() - 6) / 3
-    last_kind = timeline.kinds[rows]
-    flags = torch.stack([exists, exists & (last_kind == 0), exists & (last_kind == 1)], 2)
-    ages = torch.cat([_span(waits), since, flags], 2)
-    return torch.cat([shares, (counts + 1).log() / 2], 2), ages, totals[:, 0].log() / 3
+    return shares, states[:, :, len(HALF_LIVES) :], totals[:, 0].log() / 3
 
 
-def of_user(moment: Moment, columns: Tensor, count: int, kinds: Tensor) -> Tensor:
-    """What the user did with each candidate. `columns` gives each item's place, or `count`."""
-    past = moment.past
-    places = columns[past.user, past.item]
-    hits = (places < count).nonzero()[:, 0]
-    past, steps = past[hits], moment.steps[hits]
-    cells, waits = past.user * count + places[hits], moment.user_time[past.user] - past.time
+def _states(timeline: Timeline, items: Tensor, at: Tensor) -> Tensor:
+    """Each item's counts by half-life as they are, then the logs of all counts, then its ages."""
+    rows = timeline.latest(items, at)
+    counts, exists = timeline.counts(rows, at), (rows >= 0)[:, :, None]
+    ends = torch.stack([rows, timeline.starts[items].minimum(rows)], 2)  # last and first event
+    waits = (at[:, None, None] - timeline.times[ends]).where(exists, NEVER)
+    since = timeline.before(at)[:, None, None] - timeline.positions[ends]
+    since = (since.where(exists, 10**6).log() - 6) / 3
+    last_kind = timeline.kinds[rows][:, :, None]
+    flags = torch.cat([exists, exists & (last_kind == 0), exists & (last_kind == 1)], 2)
+    columns = [counts[:, :, : len(HALF_LIVES)], (counts + 1).log() / 2, _span(waits), since, flags]
+    return torch.cat(columns, 2)
+
+
+def _of_user(moment: Moment, places: Tensor, count: int) -> Tensor:
+    """What the user did with each candidate, how lately, and on how many days."""
+    found = places[moment.past.user, moment.past.item]
+    hits = (found < count).nonzero()[:, 0]
+    cells, order = (moment.past.user[hits] * count + found[hits]).sort(stable=True)
+    past, steps = moment.past[hits[order]], moment.steps[hits[order]]
+    waits = moment.user_time[past.user] - past.time
     faded = 1 / (1 + waits[:, None] / waits.new_tensor(OWN_HALF_LIVES))
-    by_kind = (one_hot(kinds[past.relation], KINDS)[:, :, None] * faded[:, None]).flatten(1)
+    by_kind = (one_hot(moment.kinds[past.relation], KINDS)[:, :, None] * faded[:, None]).flatten(1)
     by_step = 1 / (1 + steps[:, None] / steps.new_tensor([1, 20]))
-    returned = (cells.diff(prepend=cells[:1] - 1) != 0)[:, None]
-    votes = torch.cat([by_kind, by_step, returned], 1)
+    days, now = torch.stack([cells, waits // DAY], 1), (waits == 0)[:, None]
+    new_day = (days.diff(dim=0, prepend=days[:1] - 1) != 0).any(1, keepdim=True)
+    votes = torch.cat([by_kind * ~now, by_step, new_day * faded[:, 1:], now], 1)
     sums = votes.new_zeros(len(moment) * count, votes.shape[1]).index_add_(0, cells, votes)
-    spans = _span(NEVER - torch.zeros_like(waits)) - _span(waits)
-    newest = sums.new_zeros(len(sums)).scatter_reduce_(0, cells, spans, "amax")
-    oldest = torch.zeros_like(newest).scatter_reduce_(0, cells, spans, "amin", include_self=False)
+    nearness = _span(waits.new_tensor(NEVER)) - _span(waits)
+    newest, oldest = (
+        sums.new_zeros(len(sums)).scatter_reduce_(0, cells, nearness, end, include_self=False)
+        for end in ("amax", "amin")
+    )
     extremes = torch.stack([newest, oldest, newest.sign()], 1)
     return torch.cat([(4 * sums + 1).log(), extremes], 1).unflatten(0, (-1, count))
 
 
-def of_companions(moment: Moment, columns: Tensor, count: int) -> Tensor:
-    """How often others had each candidate right after, or near, the user's latest items."""
-    items = moment.companions
-    places = columns.gather(1, items.flatten(1).clamp(min=0)).view_as(items).long()
-    places = places.where(items >= 0, count)
+def _of_companions(moment: Moment, places: Tensor, count: int) -> Tensor:
+    """How often users had each candidate right after, or near, this user's latest items."""
+    items = moment.timeline.companions(moment.triples.item[:, -LEADS:], moment.log_time)
+    found = places.gather(1, items.flatten(1).clamp(min=0)).view_as(items).long()
+    found = found.where(items >= 0, count)
     fading = 3 / (3 + torch.arange(COMPANIONS, device=items.device))
-    views = [(places[:, -1, 0], 1), (places[:, -1], 1), (places, 1), (places, fading)]
-    sums = [
-        fading.new_zeros(len(items), count + 1).scatter_add_(
-            1, view.flatten(1), (fading.new_ones(()) * weight).expand(view.shape).flatten(1)
-        )
-        for view, weight in views
-    ]
-    return (torch.stack(sums, 2)[:, :count] + 1).log()
+    even = torch.ones_like(fading)
+    views = [(found[:, -1, 0], even), (found[:, -1], even), (found, even), (found, fading)]
+    sums = fading.new_zeros(len(views), len(items), count + 1)
+    for total, (view, weights) in zip(sums, views, strict=True):
+        total.scatter_add_(1, view.flatten(1), weights.expand(view.shape).flatten(1))
+    return (sums + 1).log().permute(1, 2, 0)[:, :count]
 
 
-def of_request(moment: Moment, kinds: Tensor, busy: Tensor, ahead: Tensor) -> Tensor:
-    """What is the same for all of a request's candidates: [requests, CONTEXT]."""
-    requests, latest = moment.requests, moment.latest(5, repeats=True)
-    idle = (moment.user_time[:, None] - latest.time).where(latest.item >= 0, NEVER)
-    wanted = one_hot(kinds[requests.relation], KINDS).expand(len(moment), -1)
-    past = moment.past
+def _of_request(moment: Moment) -> Tensor:
+    """What is wanted, how much the user has done, and how long they have been away."""
+    requests, past, latest = moment.requests, moment.past, moment.events
+    idle = (moment.user_time[:, None] - latest.time[:, -5::4]).where(
+        latest.item[:, -5::4] >= 0, NEVER
+    )
+    wanted = one_hot(moment.kinds[requests.relation], KINDS).expand(len(moment), -1)
     had = past.user[past.relation == requests.relation].bincount(minlength=len(moment))
-    sizes = torch.stack([requests.history_lengths, had], 1).log1p() / 2 - 1
-    last_kind = kinds[latest.relation[:, -1]]
-    flags = torch.stack([ahead, idle[:, -1] == 0, last_kind == 0, last_kind == 1], 1)
-    return torch.cat([_span(idle[:, [0, -1]]), sizes, flags, wanted, busy], 1)
+    sizes = torch.stack([requests.history_lengths.clamp(max=REMEMBERED), had], 1).log1p() / 2 - 1
+    last_kind, present = moment.kinds[latest.relation[:, -1]], latest.time[:, -1] + 1 >= requests.at
+    flags = torch.stack([moment.ahead, present, last_kind == 0, last_kind == 1], 1)
+    return torch.cat([_span(idle), sizes, flags, wanted], 1)
 
 
 def _span(waits: Tensor) -> Tensor:

@@ -21,7 +21,8 @@ class Timeline:
     def __init__(self, graph: Graph, kinds: Tensor) -> None:
         self.log = events = graph.events
         self.items, order = events.item.sort(stable=True)
-        self.keys, self.times = self.items * len(events) + order, events.time[order]
+        self.positions, self.times = order, events.time[order]
+        self.keys = self.items * len(events) + order
         counts = events.item.bincount(minlength=len(graph.ids.item))
         self.starts = counts.cumsum(0) - counts
         self.kinds = kinds[events.relation[order]]
@@ -31,10 +32,15 @@ class Timeline:
             columns += [(half_life, first & (self.kinds == kind)) for half_life in KIND_HALF_LIVES]
         self.rates = torch.tensor([math.log(2) / life for life, _ in columns], device=graph.device)
         self.logs = torch.stack([self._log_counts(*column) for column in columns], 1)
-        by_user = events.user.argsort(stable=True)
-        self.trail = events[by_user[events.first[by_user]]]
-        places = torch.empty_like(order).scatter_(0, by_user, events.first[by_user].cumsum(0) - 1)
-        self.places = places[order].where(first, -1)  # in the trail
+        # The trail is each user's triples in turn, with room for every step between two users.
+        by_user, room = events.user.argsort(stable=True), max(map(abs, STEPS))
+        places = torch.empty_like(order).scatter_(0, by_user, events.first[by_user].cumsum(0))
+        places = (places + room * (events.user + 2)).where(events.first, room)
+        self.trail_items = order.new_full((len(events) + room * (len(graph.ids.user) + 3),), -1)
+        self.trail_items[places[events.first]] = graph.triples.item
+        self.trail_times = torch.zeros_like(self.trail_items)
+        self.trail_times[places[events.first]] = graph.triples.time
+        self.places, self.nowhere = places[order], room
 
     def before(self, at: Tensor) -> Tensor:
         """How many events of the log are earlier than each moment."""
@@ -55,14 +61,11 @@ class Timeline:
         """What the latest users of each item had around it, or -1: [requests, n, STEPS, users]."""
         rows = self.latest(items.clamp(min=0), at)[:, :, None]
         rows = rows - torch.arange(COMPANIONS, device=items.device)
-        places = self.places[rows.clamp(min=0)][:, :, None]
-        valid = ((rows >= self.starts[items, None]) & (items >= 0)[:, :, None])[:, :, None]
-        others = places + items.new_tensor(STEPS)[:, None]
-        inside = others.clamp(0, len(self.trail) - 1)
-        valid = valid & (places >= 0) & (others == inside)
-        valid &= self.trail.user.take(inside) == self.trail.user[places]
-        valid &= self.trail.time.take(inside) < at[:, None, None, None]
-        return self.trail.item.take(inside).where(valid, -1)
+        valid = (rows >= self.starts[items, None]) & (items >= 0)[:, :, None]
+        places = self.places.take(rows.clamp(min=0)).where(valid, self.nowhere)
+        others = places[:, :, None] + items.new_tensor(STEPS)[:, None]
+        earlier = self.trail_times.take(others) < at[:, None, None, None]
+        return self.trail_items.take(others).where(earlier, -1)
 
     def _log_counts(self, half_life: int, counted: Tensor) -> Tensor:
         """The log of the item's decayed count just after each event.

@@ -1,0 +1,36 @@
+"""Gradient descent with weight decay, on some rows of a table or on a whole module."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from gub_pipeline.core.nadam import RowNadam
+
+
+class RowDescent(RowNadam):
+    """Only the rows that a step touches decay."""
+
+    def __init__(self, table: Tensor, learning_rate: float, decay: float) -> None:
+        super().__init__(table, learning_rate)
+        self.decay = decay
+
+    def step(self, rows: Tensor, gradient: Tensor) -> None:
+        stepped = self.stepped(rows, gradient, self.schedule(1)[0])
+        self.table.index_copy_(0, rows, stepped.mul_(1 - self.decay * self.learning_rate))
+
+
+class ModuleDescent(RowDescent):
+    """Makes a module's parameters views of one row, and steps them together."""
+
+    def __init__(self, module: nn.Module, learning_rate: float, decay: float) -> None:
+        self.parameters = list(module.parameters())
+        row = parameters_to_vector(self.parameters).detach()
+        vector_to_parameters(row, self.parameters)
+        super().__init__(row[None], learning_rate, decay)
+
+    def descend(self, loss: Tensor, *leaves: Tensor) -> tuple[Tensor, ...]:
+        """Step the module along the gradient's direction, and return the leaves' gradients."""
+        gradients = torch.autograd.grad(loss, [*leaves, *self.parameters])
+        row = torch.cat([each.flatten() for each in gradients[len(leaves) :]])[None]
+        self.step(row.new_zeros(1, dtype=torch.int64), row / row.norm().clamp(min=1))
+        return gradients[: len(leaves)]
