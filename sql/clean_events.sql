@@ -23,7 +23,9 @@ renamed as (
     select
         *,
         case when len($old_names::text[]) = 0 then old_name
-            else coalesce(($new_names::text[])[list_position($old_names::text[], old_name)], old_name)
+            else coalesce(
+                ($new_names::text[])[list_position($old_names::text[], old_name)], old_name
+            )
         end as behavior
     from trimmed
 ),
@@ -69,4 +71,4 @@ select
         when odd_time is not null then $odd_time_reason || left(odd_time, 100)
     end as reason
 from judged
-order by occurred_at, place
+order by occurred_at, place::uinteger  -- a narrower key sorts faster

@@ -35,7 +35,8 @@ select
         when problem is not null then problem
         when item_id = '' then if(written_tags = '' and flag = '', 'ignored', 'no item')
         when item_id = $item_header::text and (flag = '' or available is null) then 'ignored'
-        when strlen(item_id) > $longest or list_max(tags.list_transform(lambda tag: strlen(tag))) > $longest
+        when strlen(item_id) > $longest
+            or list_max(tags.list_transform(lambda tag: strlen(tag))) > $longest
             then 'an id or tag is longer than the limit of ' || $longest || ' bytes'
         when contains(item_id, chr(65533))
             then 'characters that cannot be decoded (see items.encoding)'

@@ -9,7 +9,9 @@ select
     count(*) filter (day_first <> month_first or (is_short and day_first is not null))
     + least(only_day_first, only_month_first) as doubtful,
     count(coalesce(day_first, month_first)) as dates,
-    coalesce(min(odd_time) filter (day_first <> month_first), min(odd_time) filter (day_first is not null))
-        as example
+    coalesce(
+        min(odd_time) filter (day_first <> month_first),
+        min(odd_time) filter (coalesce(day_first, month_first) is not null)
+    ) as example
 from readings
 where odd_time is not null

@@ -8,7 +8,8 @@ with respelled as (
             .regexp_replace('^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? | \(.*\)$', '', 'g')
             -- 20240325t143000 and 20240325
             .regexp_replace(
-                '^((?:19|20)\d\d)(\d\d)(\d\d)[t _]?(\d\d)(\d\d)(\d\d)?(\D.*)?$', '\1-\2-\3 \4:\5:\6\7'
+                '^((?:19|20)\d\d)(\d\d)(\d\d)[t _]?(\d\d)(\d\d)(\d\d)?(\D.*)?$',
+                '\1-\2-\3 \4:\5:\6\7'
             )
             .regexp_replace('^((?:19|20)\d\d)(\d\d)(\d\d)$', '\1-\2-\3')
             -- 2024-03-1 has lost its end

@@ -35,7 +35,8 @@ candidates as (
                 when number is null and "timestamp" like '____-__-__%'
                     then try_cast("timestamp" as timestamptz)
                 -- From 1980 to 2100. A number that lost or gained a digit falls outside.
-                when micros between 315532800e6 and 4102444800e6 then make_timestamptz(micros::bigint)
+                when micros between 315532800e6 and 4102444800e6
+                    then make_timestamptz(micros::bigint)
             end
         ) as candidate
     from epochs

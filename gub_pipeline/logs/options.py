@@ -2,7 +2,7 @@
 
 import unicodedata
 from typing import Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import available_timezones
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -69,10 +69,8 @@ class Time(Section):
     def _known_zone(cls, zone: str) -> str:
         if zone.upper() == "UTC":
             return "UTC"
-        try:
-            ZoneInfo(zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"{zone!r} is not a time zone; use one like Europe/Berlin") from None
+        if zone == "localtime" or zone not in available_timezones():
+            raise ValueError(f"{zone!r} is not a time zone; use one like Europe/Berlin")
         return zone
 
 

@@ -37,6 +37,7 @@ UNTIDY = {
     "spaces as separators": CLEAN.replace(",", " "),
     "separator after the header only": CLEAN.replace("timestamp", "timestamp,"),
     "separator after the rows only": CLEAN.replace("0\n", "0,\n").replace("1\n", "1,\n"),
+    "wrapped header": CLEAN.replace("timestamp", '"time\n(UTC)"'),
     "header again": CLEAN.replace("peña", HEADER + "peña"),
     "gzip in two members": gzip.compress(CLEAN[:40].encode()) + gzip.compress(CLEAN[40:].encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
@@ -64,8 +65,10 @@ def test_a_totals_row_is_ignored(ingest):
     assert ingest(CLEAN + "Total,,,\n").counts == [(3, 2, 1, 0)]
 
 
-def test_another_code_page_can_be_named(ingest):
+def test_another_code_page_must_be_named(ingest):
     content = f"{HEADER}иван,книга,view,{T}\n".encode("cp1251")
+    with pytest.raises(UserError, match=r"reader\.encoding"):
+        ingest(content)
     assert ingest(content, reader={"encoding": "cp1251"}).column("user_id") == ["иван"]
 
 
@@ -119,7 +122,7 @@ def test_quotes_can_be_plain_text(ingest):
 
 def test_undecodable_bytes_reject_their_line(ingest):
     content = CLEAN.encode() + b"u\xff,i,view,1700000002\n"
-    result = ingest(content, lenient=True, reader={"encoding": "utf-8"})
+    result = ingest(content, lenient=True)
     assert result.events == EVENTS
     assert "decoded" in result.rejected[4]
 

@@ -62,9 +62,9 @@ def read_delimited(chunks: Iterator[str], roles: Roles, options: FileOptions) ->
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_LENGTH))
     rest = blocks(chunks, MAX_LINE_LENGTH)
     first = next(rest, "")
-    if not first.strip(SPACES):
+    if not first.strip(SPACES) and not any(block.strip(SPACES) for block in rest):
         return []
-    head = first.split("\n", HEADER_ROWS)[:-1]
+    head = _join_wrapped(first.split("\n", HEADER_ROWS)[:-1])
     if "\0" in head[0]:
         raise UserError("this is not text, Parquet or a workbook; move it away from the logs.")
     dialect = _dialect(head, roles, options)
@@ -73,7 +73,10 @@ def read_delimited(chunks: Iterator[str], roles: Roles, options: FileOptions) ->
     if header is None:
         names, skipped = table.numbered_names(table.usual_width(rows)[0]), 0
     else:
-        names, skipped = [name.strip(SPACES) for name in rows[header]], header + 1
+        names = [name.strip(SPACES) for name in rows[header]]
+        skipped = sum(row.count("\n") + 1 for row in head[: header + 1])
+    if not any(names):
+        raise UserError(f"the first {HEADER_ROWS} lines are empty; remove them.")
     if len(names) > MAX_COLUMNS:
         raise UserError(f"there are more than {MAX_COLUMNS:,} columns; export fewer.")
     body = map(dialect.prepare, chain([first.split("\n", skipped)[-1]], rest))
@@ -82,6 +85,17 @@ def read_delimited(chunks: Iterator[str], roles: Roles, options: FileOptions) ->
         return Splitter(body, dialect, names, wanted, skipped + 1).batches()
 
     return [table.Table(names, read, headed=header is not None)]
+
+
+def _join_wrapped(lines: list[str]) -> list[str]:
+    """Join two lines that each have an unpaired quote, as a header cell with a line break has."""
+    rows = lines[:1]
+    for line in lines[1:]:
+        if line.count('"') % 2 and rows[-1].count('"') % 2:
+            rows[-1] += f"\n{line}"
+        else:
+            rows.append(line)
+    return rows
 
 
 def _cells(lines: list[str], dialect: Dialect) -> list[list[str]]:

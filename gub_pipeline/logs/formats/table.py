@@ -115,7 +115,7 @@ def find_header(rows: Sequence[Sequence[str]], roles: Roles, header: bool | None
         return index
 
     def has_digits(row: Sequence[str]) -> bool:
-        return any(re.fullmatch(r"[^\w]*[0-9].*", cell) for cell in row)
+        return any(re.search("[0-9]", cell) for cell in row)
 
     below = [row for row in rows[index + 1 :] if len(row) == width and any(row)]
     words_above_numbers = (

@@ -3,6 +3,7 @@
 import codecs
 import io
 import math
+import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -11,8 +12,12 @@ from gub_pipeline.errors import UserError
 CHUNK = 1 << 20
 # Short ids say too little to tell one single-byte code page from another.
 DETECTED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-# Text that is messier than this is in some other encoding. Read as UTF-8, its rows are rejected.
+# Text that is messier than this, or has words of accents only, is in some other encoding. Read as
+# UTF-8, its rows are rejected with the setting to use, and no id is garbled.
 MAX_CHAOS = 0.2
+NOT_LATIN = re.compile(rb"[\x80-\xff]{4}")
+WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+ONE_ACCENTED_LINE = re.compile(rb"[\0-\x7f]*+[^\r\n]*[\0-\x7f]*(?:[\r\n]|\Z)")
 
 
 def decode(stream: BinaryIO, encoding: str | None, section: str, notes: list[str]) -> Iterator[str]:
@@ -57,14 +62,18 @@ def blocks(chunks: Iterator[str], longest: int) -> Iterator[str]:
         yield "".join([*pending, "\n"])
 
 
-def _detect(sample: bytes) -> str:
+def _detect(chunk: bytes) -> str:
     import charset_normalizer
 
-    if b"\0" not in sample and not sample[: sample.rfind(b"\n") + 1].isascii():
-        sample = sample[: sample.rfind(b"\n") + 1]  # the last line may stop inside a character
+    sample = chunk
+    if not sample.startswith(WIDE_MARKS) and b"\0" not in sample[:1_024]:
+        # One accented line decides, so that a damaged line further on costs only itself.
+        sample = match[0] if (match := ONE_ACCENTED_LINE.match(sample)) else sample
     matches = charset_normalizer.from_bytes(sample, cp_isolation=DETECTED, threshold=math.inf)
     # The library ranks by how much a text is like prose, and a log is not prose.
-    if any(match.encoding == "utf_8" and match.multi_byte_usage for match in matches):
+    if any(found.encoding == "utf_8" and found.multi_byte_usage for found in matches):
         return "utf_8"
     best = matches.best()
+    if best and best.encoding == "cp1252" and NOT_LATIN.search(chunk):
+        return "utf_8"
     return best.encoding if best and (best.bom or best.chaos <= MAX_CHAOS) else "utf_8"
