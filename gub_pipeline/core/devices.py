@@ -35,20 +35,6 @@ def reproducible(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
-def sum_by_row(rows: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-    """Rows with the sum of the values of each.
-
-    On a GPU the shapes must not depend on the data, so a repeated row stays repeated, with the
-    whole sum each time. A product sums in a fixed order, which atomic additions would not.
-    """
-    if rows.is_cuda:
-        dtype = product_dtype(rows.device)
-        same = torch.eq(rows[:, None], rows, out=rows.new_empty(len(rows), len(rows), dtype=dtype))
-        return rows, torch.mm(same, values.to(dtype), out_dtype=torch.float32)
-    rows, place = rows.unique(return_inverse=True)
-    return rows, values.new_zeros(len(rows), values.shape[1]).index_add_(0, place, values)
-
-
 class Replay:
     """Runs one step over tensors of fixed shapes. On a GPU it is captured once as a CUDA graph.
 

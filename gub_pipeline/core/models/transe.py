@@ -22,7 +22,7 @@ class TransE(Model):
     class Config:
         dim: int = setting(100, "Length of each vector.", ge=1, le=4096)
         margin: float = setting(0.3, "How much nearer a triple must be than a corruption.", gt=0)
-        learning_rate: float = setting(0.002, "Nadam's step size.", gt=0)
+        learning_rate: float = setting(0.003, "Nadam's step size.", gt=0)
         epochs: int = setting(200, "The most passes over the triples in one phase.", ge=1)
         patience: int = setting(8, "Epochs with no gain before training stops; 0 never.", ge=0)
         batch_size: int = setting(2048, "Triples in a step.", ge=1, le=65536)

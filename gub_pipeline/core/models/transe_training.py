@@ -1,15 +1,16 @@
 """The paper's training step, with the gradient written by hand.
 
-A batch shares its corruptions, so their distances come from matrix products. Users, items and
-relations lie in one table, in that order, and a step reads and writes only its own rows.
+A group of triples shares its corruptions, so their distances come from matrix products. Users,
+items and relations lie in one table, in that order, and a step touches only its own rows.
 """
 
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag, pad
 
-from gub_pipeline.core.devices import Replay, product_dtype, sum_by_row
+from gub_pipeline.core.devices import Replay, product_dtype
 from gub_pipeline.core.graph import Graph
 from gub_pipeline.core.nadam import RowNadam
 
@@ -17,48 +18,57 @@ if TYPE_CHECKING:
     from gub_pipeline.core.models.transe import TransE
 
 TINY = 1e-6  # the least squared distance that is divided by
+SHARERS = 512  # triples that share one draw of corruptions; 2,048 of them cost accuracy
 STEPS_AT_ONCE = 512  # batches are drawn in bulk, but not an epoch's worth of a large log
 
 
 def margin_gradient(
-    table: Tensor, triples: Tensor, corruptions: Tensor, margin: float, dtype: torch.dtype
-) -> tuple[Tensor, Tensor, Tensor]:
+    table: Tensor,
+    triples: Tensor,
+    corruptions: Tensor,
+    relations: Tensor,
+    margin: float,
+    dtype: torch.dtype,
+) -> tuple[Tensor, Tensor]:
     """The sum of max(0, margin + d(u + r, i) - d(u' + r, i')), and its gradient.
 
-    `triples` is [3, n]: rows of users, items and relations. `corruptions` is [2, m]: rows of
-    items, then of users. Returns the loss, the gradient for the rows of users, items and
-    corruptions in that order [2n + 2m, dim], and for each triple's relation [n, dim].
+    `triples` is [3, n]: rows of users, items and relations. `corruptions` is [2, groups, m]:
+    rows of items, then of users, for each equal part of the triples. `relations` is every
+    relation's row. The gradient has a row for each user, item, corruption and relation, in order.
     """
-    n, m, dim = triples.shape[1], corruptions.shape[1], table.shape[1]
-    users, items, relations = table.index_select(0, triples.flatten()).view(3, n, dim)
-    rivals = table.index_select(0, corruptions.flatten()).view(2, m, dim)
+    n, (_, groups, m), dim = triples.shape[1], corruptions.shape, table.shape[1]
+    users, items, shifts = table.index_select(0, triples.flatten()).view(3, groups, -1, dim)
+    rivals = table.index_select(0, corruptions.flatten()).view(2, groups, m, dim)
     # d(u + r, i') is measured from u + r, and d(u' + r, i) from i - r.
-    anchors = table.new_empty(2, n, dim)
-    torch.add(users, relations, out=anchors[0])
-    torch.sub(items, relations, out=anchors[1])
+    anchors = table.new_empty(2, *users.shape)
+    torch.add(users, shifts, out=anchors[0])
+    torch.sub(items, shifts, out=anchors[1])
     gap = torch.sub(anchors[0], items, out=users)
-    true = gap.norm(dim=1, keepdim=True)
+    true = gap.norm(dim=-1, keepdim=True)
 
     low_anchors, low_rivals = anchors.to(dtype), rivals.to(dtype)
-    squared = anchors.norm(dim=2, keepdim=True).square_() + rivals.square().sum(2)[:, None]
-    squared.add_(torch.bmm(low_anchors, low_rivals.mT), alpha=-2).clamp_(min=TINY)
+    squared = anchors.norm(dim=-1, keepdim=True).square_() + rivals.square().sum(-1)[:, :, None]
+    squared.add_(low_anchors @ low_rivals.mT, alpha=-2).clamp_(min=TINY)
     inverse = squared.rsqrt()
     losses = torch.addcmul(true + margin, squared, inverse, value=-1).relu_()
-    losses.masked_fill_(triples[:2].flip(0)[:, :, None] == corruptions[:, None], 0)
+    losses.masked_fill_(triples[:2].flip(0).view(2, groups, -1, 1) == corruptions[:, :, None], 0)
     active = torch.sign(losses, out=squared)
     weights = inverse.mul_(active)
 
-    gradient, low_weights = table.new_empty(2 * n + 2 * m, dim), weights.to(dtype)
-    of_anchors, of_rivals = gradient[: 2 * n].view(2, n, dim), gradient[2 * n :].view(2, m, dim)
-    pulled = torch.bmm(low_weights.mT, low_anchors)
-    torch.addcmul(pulled, weights.sum(1)[:, :, None], rivals, value=-1, out=of_rivals)
-    pulled = torch.bmm(low_weights, low_rivals)
-    torch.addcmul(pulled, weights.sum(2, keepdim=True), anchors, value=-1, out=of_anchors)
-    pull = active.sum((0, 2))[:, None] / true.clamp_(min=TINY**0.5)
+    sizes, low_weights = [2 * n, 2 * groups * m, len(relations)], weights.to(dtype)
+    gradient = table.new_empty(sum(sizes), dim)
+    of_anchors, of_rivals, of_relations = gradient.split(sizes)
+    of_anchors, of_rivals = of_anchors.view_as(anchors), of_rivals.view_as(rivals)
+    pulled = low_weights.mT @ low_anchors
+    torch.addcmul(pulled, weights.sum(-2)[..., None], rivals, value=-1, out=of_rivals)
+    pulled = low_weights @ low_rivals
+    torch.addcmul(pulled, weights.sum(-1, keepdim=True), anchors, value=-1, out=of_anchors)
+    pull = active.sum(-1, keepdim=True).sum(0) / true.clamp_(min=TINY**0.5)
     of_users = of_anchors[0].addcmul_(gap, pull)
-    of_relations = torch.sub(of_users, of_anchors[1], out=relations)
+    of_shifts = torch.sub(of_users, of_anchors[1], out=shifts).view(n, dim)
+    torch.mm((relations[:, None] == triples[2]).to(table), of_shifts, out=of_relations)
     of_anchors[1].addcmul_(gap, pull, value=-1)
-    return losses.sum(), gradient, of_relations
+    return losses.sum(), gradient
 
 
 class TransETraining:
@@ -66,7 +76,7 @@ class TransETraining:
 
     def __init__(self, tables: tuple[Tensor, ...], graph: Graph, config: "TransE.Config") -> None:
         self.config, self.sizes = config, [len(table) for table in tables]
-        self.table = torch.cat(tables)
+        self.table = torch.cat([*tables, torch.zeros_like(tables[0][:1])])  # and a spare row
         self.optimizer = RowNadam(self.table, config.learning_rate)
         self.dtype = product_dtype(graph.device)
         first_item, first_relation = self.sizes[0], self.sizes[0] + self.sizes[1]
@@ -74,7 +84,7 @@ class TransETraining:
         self.triples = torch.stack(
             [triples.user, triples.item + first_item, triples.relation + first_relation]
         )
-        self.relations = torch.arange(first_relation, len(self.table), device=graph.device)
+        self.relations = torch.arange(self.sizes[2], device=graph.device) + first_relation
         self.pools = (
             graph.active_items.nonzero()[:, 0] + first_item,
             graph.active_users.nonzero()[:, 0],
@@ -83,38 +93,65 @@ class TransETraining:
         self.replay = Replay()
 
     def tables(self) -> tuple[Tensor, ...]:
-        return self.table.split(self.sizes)
+        return self.table[:-1].split(self.sizes)
 
     def epoch(self) -> float:
         """One pass over the triples. Returns the mean loss of a pair."""
-        count, device = self.triples.shape[1], self.table.device
-        size, half = min(self.config.batch_size, count), self.config.negatives // 2
+        count, device, half = self.triples.shape[1], self.table.device, self.config.negatives // 2
+        if not count:
+            return 0
+        size = min(self.config.batch_size, count)
+        groups = -(-size // SHARERS)
+        size -= size % groups
         order = torch.randperm(count, device=device)
         order = torch.cat([order, order[: -count % size]])  # the last batch is filled up
         self.loss.zero_()
         for batches in order.view(-1, size).split(STEPS_AT_ONCE):
-            shape = (len(batches), half)
+            shape = (len(batches), groups, half)
             drawn = [pool[torch.randint(len(pool), shape, device=device)] for pool in self.pools]
-            for inputs in zip(
-                self.triples[:, batches].transpose(0, 1).contiguous(),
-                torch.stack(drawn, 1),
-                self.optimizer.schedule(len(batches)),
-                strict=True,
-            ):
-                self.replay(self.step, *inputs)
+            self.steps(self.triples[:, batches].transpose(0, 1).contiguous(), torch.stack(drawn, 1))
         return float(self.loss) / (len(order) * 2 * half)
 
-    def step(self, triples: Tensor, corruptions: Tensor, coefficients: Tensor) -> None:
-        loss, gradient, of_relations = margin_gradient(
-            self.table, triples, corruptions, self.config.margin, self.dtype
+    def steps(self, triples: Tensor, corruptions: Tensor) -> None:
+        """One step for each entry of the first dimension."""
+        relations = self.relations.expand(len(triples), -1)
+        touched = torch.cat([triples[:, :2].flatten(1), corruptions.flatten(1), relations], 1)
+        bags = row_bags(touched, spare=len(self.table) - 1)
+        schedule = self.optimizer.schedule(len(triples))
+        for inputs in zip(triples, corruptions, *bags, schedule, strict=True):
+            self.replay(self.step, *inputs)
+
+    def step(
+        self,
+        triples: Tensor,
+        corruptions: Tensor,
+        rows: Tensor,
+        order: Tensor,
+        starts: Tensor,
+        coefficients: Tensor,
+    ) -> None:
+        loss, gradient = margin_gradient(
+            self.table, triples, corruptions, self.relations, self.config.margin, self.dtype
         )
         self.loss += loss
-        rows = torch.cat([triples[:2].flatten(), corruptions.flatten()])
-        rows, gradient = sum_by_row(rows, gradient)
+        gradient = embedding_bag(order, gradient, starts, mode="sum")
         vectors = self.optimizer.stepped(rows, gradient, coefficients)
         # Scaling users now, for the next step that reads them, keeps the stored ones at length 1.
         lengths = vectors.norm(dim=1).masked_fill_(rows >= self.sizes[0], 1)
         self.table.index_copy_(0, rows, vectors.mul_(lengths.reciprocal_()[:, None]))
-        gradient = (self.relations[:, None] == triples[2]).to(gradient) @ of_relations
-        vectors = self.optimizer.stepped(self.relations, gradient, coefficients)
-        self.table.index_copy_(0, self.relations, vectors)
+
+
+def row_bags(touched: Tensor, spare: int) -> tuple[Tensor, Tensor, Tensor]:
+    """For each step, its distinct rows, and the order and starts that gather each one's parts.
+
+    Summing by bags has a fixed order, which atomic additions on a GPU would not. Steps are made
+    one length with empty bags for the spare row.
+    """
+    width = touched.shape[1]
+    ordered, order = touched.sort(dim=1, stable=True)
+    repeated = ordered.diff(dim=1, prepend=ordered[:, :1] - 1) == 0
+    places = torch.arange(width, device=touched.device)
+    starts = torch.where(repeated, width, places).sort(dim=1).values
+    if not touched.is_cuda:  # a GPU would have to wait to learn the length
+        starts = starts[:, : width - int(repeated.sum(1).min())]
+    return pad(ordered, (0, 1), value=spare).gather(1, starts), order, starts

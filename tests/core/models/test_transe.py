@@ -23,9 +23,10 @@ def papers_loss(table, triples, corruptions):
         return torch.dist(table[user] + table[relation], table[item])
 
     loss = 0
-    for user, item, relation in triples.T.tolist():
-        pairs = [(user, other) for other in corruptions[0].tolist() if other != item]
-        pairs += [(other, item) for other in corruptions[1].tolist() if other != user]
+    for place, (user, item, relation) in enumerate(triples.T.tolist()):
+        items, users = corruptions[:, place * corruptions.shape[1] // triples.shape[1]].tolist()
+        pairs = [(user, other) for other in items if other != item]
+        pairs += [(other, item) for other in users if other != user]
         for head, tail in pairs:
             loss += torch.relu(MARGIN + d(user, relation, item) - d(head, relation, tail))
     return loss
@@ -36,7 +37,7 @@ def random_batch(seed):
     users, items = (0, USERS), (USERS, USERS + ITEMS)
     relations = (USERS + ITEMS, USERS + ITEMS + RELATIONS)
     triples = torch.stack([torch.randint(*rows, (12,)) for rows in (users, items, relations)])
-    corruptions = torch.stack([torch.randint(*rows, (8,)) for rows in (items, users)])
+    corruptions = torch.stack([torch.randint(*rows, (2, 8)) for rows in (items, users)])
     return torch.randn(USERS + ITEMS + RELATIONS, 8) / 3, triples, corruptions
 
 
@@ -48,10 +49,11 @@ def test_the_fast_gradient_is_autograds(seed, dtype, tolerance, device):
     expected = papers_loss(slow, triples, corruptions)
     expected.backward()
 
-    on_device = (tensor.to(device) for tensor in (table, triples, corruptions))
-    loss, of_rows, of_relations = margin_gradient(*on_device, MARGIN, dtype)
-    rows = torch.cat([triples[0], triples[1], corruptions.flatten(), triples[2]])
-    found = torch.zeros_like(table).index_add_(0, rows, torch.cat([of_rows, of_relations]).cpu())
+    relations = torch.arange(RELATIONS) + USERS + ITEMS
+    on_device = (tensor.to(device) for tensor in (table, triples, corruptions, relations))
+    loss, gradient = margin_gradient(*on_device, MARGIN, dtype)
+    rows = torch.cat([triples[0], triples[1], corruptions.flatten(), relations])
+    found = torch.zeros_like(table).index_add_(0, rows, gradient.cpu())
     assert float(loss) == pytest.approx(expected.item(), rel=tolerance)
     assert (found - slow.grad).norm() / slow.grad.norm() < tolerance
 
@@ -66,15 +68,15 @@ def test_whole_steps_follow_the_dense_algorithm(device):
     training.dtype = torch.float32
     dense = table.clone().requires_grad_()
     optimizer = torch.optim.NAdam([dense], lr=0.01)
-    every_row = torch.stack([torch.arange(ITEMS) + USERS, torch.arange(ITEMS) % USERS])
-    for seed, coefficients in enumerate(training.optimizer.schedule(5)):
+    every_row = torch.stack([torch.arange(ITEMS) + USERS, torch.arange(ITEMS) % USERS])[:, None]
+    for seed in range(5):
         triples = random_batch(seed)[1]
-        training.replay(training.step, triples.to(device), every_row.to(device), coefficients)
+        training.steps(triples[None].to(device), every_row[None].to(device))
         optimizer.zero_grad()
         papers_loss(dense, triples, every_row).backward()
         optimizer.step()
         dense.data[:USERS] = normalize(dense.data[:USERS])
-    assert (training.table.cpu() - dense).norm() < 0.02 * (table - dense).norm()
+    assert (training.table[:-1].cpu() - dense).norm() < 0.02 * (table - dense).norm()
 
 
 def test_row_nadam_is_torchs_and_leaves_other_rows_alone():
