@@ -2,21 +2,18 @@
 
 import codecs
 import io
-import math
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
+
+import chardet
 
 from gub_pipeline.errors import UserError
 
 CHUNK = 1 << 20
 # Short ids say too little to tell one single-byte code page from another.
-DETECTED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-# Text that is messier than this, or has words of accents only, is in some other encoding. Read as
-# UTF-8, its rows are rejected with the setting to use, and no id is garbled.
-MAX_CHAOS = 0.2
+DETECTED = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 NOT_LATIN = re.compile(rb"[\x80-\xff]{4}")
-WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 ONE_ACCENTED_LINE = re.compile(rb"[\0-\x7f]*+[^\r\n]*[\0-\x7f]*(?:[\r\n]|\Z)")
 
 
@@ -32,6 +29,11 @@ def decode(stream: BinaryIO, encoding: str | None, section: str, notes: list[str
         chunk += stream.read(CHUNK)
         encoding = _detect(chunk)
         if not encoding.startswith("utf"):
+            if NOT_LATIN.search(chunk) and b"\0" not in chunk:
+                raise UserError(
+                    f"the text is not Unicode or Windows-1252; set {section}.encoding, to cp1251 "
+                    "or shift_jis for example."
+                )
             notes.append(f"read as {encoding}; set {section}.encoding if that is wrong")
     decoder = codecs.getincrementaldecoder(encoding or "ascii")(errors="replace")
     text = decoder.decode(chunk).removeprefix("\ufeff")
@@ -63,17 +65,8 @@ def blocks(chunks: Iterator[str], longest: int) -> Iterator[str]:
 
 
 def _detect(chunk: bytes) -> str:
-    import charset_normalizer
-
-    sample = chunk
-    if not sample.startswith(WIDE_MARKS) and b"\0" not in sample[:1_024]:
-        # One accented line decides, so that a damaged line further on costs only itself.
-        sample = match[0] if (match := ONE_ACCENTED_LINE.match(sample)) else sample
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=DETECTED, threshold=math.inf)
-    # The library ranks by how much a text is like prose, and a log is not prose.
-    if any(found.encoding == "utf_8" and found.multi_byte_usage for found in matches):
-        return "utf_8"
-    best = matches.best()
-    if best and best.encoding == "cp1252" and NOT_LATIN.search(chunk):
-        return "utf_8"
-    return best.encoding if best and (best.bom or best.chaos <= MAX_CHAOS) else "utf_8"
+    # One accented line is the sample, so that a damaged line further on costs only itself.
+    line = ONE_ACCENTED_LINE.match(chunk)
+    sample = line[0] if line and b"\0" not in chunk[:1_024] else chunk
+    found = chardet.detect(sample, max_bytes=len(sample), include_encodings=DETECTED)
+    return codecs.lookup(found["encoding"] or "utf-8").name
