@@ -1,5 +1,7 @@
 """A sparse matrix of ones, such as which users have which items."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -7,42 +9,65 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 
+@dataclass(frozen=True, eq=False)
 class Pairs:
-    """The distinct (row, column) pairs among those given, in order of row and then column."""
+    """Distinct (row, column) pairs, in order of row and then column."""
 
-    def __init__(self, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> None:
-        self.shape, self.keys = shape, (rows * shape[1] + columns).unique()
-        self.rows, self.columns = self.keys // shape[1], self.keys % shape[1]
+    rows: Tensor
+    columns: Tensor
+    counts: Tensor  # how many pairs each row has
+    width: int
+
+    @classmethod
+    def of(cls, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> "Pairs":
+        height, width = shape
+        keys = (rows * width + columns).unique()
+        return cls(keys // width, keys % width, (keys // width).bincount(minlength=height), width)
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.rows)
 
-    @cached_property
-    def counts(self) -> Tensor:
-        """How many pairs each row has."""
-        return self.rows.bincount(minlength=self.shape[0])
-
-    @cached_property
-    def starts(self) -> Tensor:
-        return self.counts.cumsum(0) - self.counts
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.counts), self.width
 
     def transposed(self) -> "Pairs":
-        return Pairs(self.columns, self.rows, (self.shape[1], self.shape[0]))
+        return Pairs.of(self.columns, self.rows, self.shape[::-1])
 
     def holds(self, rows: Tensor, columns: Tensor) -> Tensor:
-        keys = rows * self.shape[1] + columns
-        return self.keys[torch.searchsorted(self.keys, keys).clamp_(max=len(self) - 1)] == keys
+        keys = rows * self.width + columns
+        return (
+            self._keys.take(torch.searchsorted(self._keys, keys).clamp_(max=len(self) - 1)) == keys
+        )
 
     def select(self, rows: Tensor) -> "Pairs":
         """The given rows, numbered by their place in `rows`."""
         counts = self.counts[rows]
         owner = torch.repeat_interleave(counts)
-        shift = self.starts[rows] - (counts.cumsum(0) - counts)
+        shift = self._starts[rows] - (counts.cumsum(0) - counts)
         columns = self.columns[torch.arange(len(owner), device=rows.device) + shift[owner]]
-        return Pairs(owner, columns, (len(rows), self.shape[1]))
+        return Pairs(owner, columns, counts, self.width)
+
+    def split(self, parts: int) -> Iterator["Pairs"]:
+        """Runs of rows, cut as by `Tensor.tensor_split`. It waits for a GPU only once."""
+        counts, first = self.counts.tensor_split(parts), 0
+        sizes = torch.stack([part.sum() for part in counts]).tolist()
+        for rows, columns, own in zip(
+            self.rows.split(sizes), self.columns.split(sizes), counts, strict=True
+        ):
+            yield Pairs(rows - first, columns, own, self.width)
+            first += len(own)
 
     def times(self, dense: Tensor, values: Tensor | None = None) -> Tensor:
         """This matrix times a dense one. `values`, one for each pair, replace the ones."""
         return embedding_bag(
-            self.columns, dense, self.starts, mode="sum", per_sample_weights=values
+            self.columns, dense, self._starts, mode="sum", per_sample_weights=values
         )
+
+    @cached_property
+    def _keys(self) -> Tensor:
+        return self.rows * self.width + self.columns
+
+    @cached_property
+    def _starts(self) -> Tensor:
+        return self.counts.cumsum(0) - self.counts

@@ -8,7 +8,7 @@ from gub_pipeline.study import experiments, reporting
 
 
 def study_assets(split: Stage) -> Action:
-    """The study's report, with the experiments that it follows."""
+    """The study's report, with its experiments. The later ones reuse the comparison's trials."""
 
     def experiment(
         name: str, work: Callable[..., Summary], about: str, after: Stage, *keys: str
@@ -28,9 +28,9 @@ def study_assets(split: Stage) -> Action:
     about = "Every model over several seeds, with intervals and paired tests."
     comparison = experiment("comparison", experiments.compare, about, tuning, "seeds")
     about = "`gub` by dimension and by margin."
-    sweeps = experiment("sweeps", experiments.sweep, about, tuning, "dims", "margins")
+    sweeps = experiment("sweeps", experiments.sweep, about, comparison, "dims", "margins")
     about = "`gub` on each behaviour alone, on all together, and on all but one."
-    ablation = experiment("ablation", experiments.ablate, about, tuning, "seeds")
+    ablation = experiment("ablation", experiments.ablate, about, comparison, "seeds")
     return Action(
         "study_report",
         reporting.report_study,

@@ -40,7 +40,7 @@ class Baseline(Model):
     def matrix(self, graph: Graph, events: Events, users: int) -> Pairs:
         if not self.MERGED:
             events = events[events.relation == graph.ids.relation.row(self.rules.target)]
-        return Pairs(events.user, events.item, (users, len(self.ids.item)))
+        return Pairs.of(events.user, events.item, (users, len(self.ids.item)))
 
     def meet(self, pairs: Pairs) -> None:
         self.known_users[pairs.rows] = True

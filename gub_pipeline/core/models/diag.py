@@ -11,10 +11,11 @@ from torch.nn.functional import leaky_relu
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.models.gmf import GMF, Product
 from gub_pipeline.core.models.mlp import MLP
-from gub_pipeline.core.models.sampled import default, lookup, table
+from gub_pipeline.core.models.sampled import default
 from gub_pipeline.core.pairs import Pairs
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.vectors import lookup, table
 
 
 class Attention(nn.Module):
@@ -69,10 +70,10 @@ class DiagStyle(MLP):
         side = self.rules.creations(graph, events)
         if not side.any():
             side = events.relation != self.rules.relation(graph)
-        self.made = Pairs(events.user[side], events.item[side], pairs.shape)
+        self.made = Pairs.of(events.user[side], events.item[side], pairs.shape)
         self.makers = self.made.transposed()
         shape = (len(self.ids.item), len(self.tags))
-        self.tagged = Pairs(attributes.tagged_item, attributes.tag, shape)
+        self.tagged = Pairs.of(attributes.tagged_item, attributes.tag, shape)
         self.meet(self.made)
         for loss in super().learn(graph, pairs, planned):
             with torch.no_grad():
@@ -81,7 +82,7 @@ class DiagStyle(MLP):
 
     def logits(self, users: Tensor, items: Tensor) -> Tensor:
         of_users, of_items = self._attend()
-        attended = self.product.join(lookup(of_users, users), lookup(of_items, items))
+        attended = self.product.join(lookup(of_users, users), of_items, items)
         return attended + self.tower(users, items)
 
     def score(self, requests: Requests) -> Tensor:

@@ -71,10 +71,11 @@ class EASE(Autoencoder):
 
 def _gram(users_of: Pairs) -> Tensor:
     """How many users each two items share."""
-    (items, users), device = users_of.shape, users_of.keys.device
-    gram = torch.empty(items, items, device=device)
-    for some in torch.arange(items, device=device).split(max(BLOCK_VALUES // users, 1)):
-        part, dense = users_of.select(some), gram.new_zeros(users, len(some))
+    items, users = users_of.shape
+    gram = torch.empty(items, items, device=users_of.rows.device)
+    parts = min(items * users // BLOCK_VALUES + 1, items)
+    for part, rows in zip(users_of.split(parts), gram.tensor_split(parts), strict=True):
+        dense = gram.new_zeros(users, len(rows))
         dense[part.columns, part.rows] = 1
-        gram[some] = users_of.times(dense).T
+        rows.copy_(users_of.times(dense).T)
     return gram

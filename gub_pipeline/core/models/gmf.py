@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from gub_pipeline.core.graph import Ids
-from gub_pipeline.core.models.sampled import Sampled, dots, lookup, table
+from gub_pipeline.core.models.sampled import Sampled
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.vectors import dots, lookup, table
 
 
 class Product(nn.Module):
@@ -20,10 +21,11 @@ class Product(nn.Module):
         self.weight, self.bias = nn.Parameter(torch.ones(dim)), nn.Parameter(torch.zeros(()))
 
     def forward(self, users: Tensor, items: Tensor) -> Tensor:
-        return self.join(lookup(self.users, users), lookup(self.items, items))
+        return self.join(lookup(self.users, users), self.items, items)
 
-    def join(self, users: Tensor, items: Tensor) -> Tensor:
-        return dots(users * self.weight, items) + self.bias
+    def join(self, users: Tensor, items: Tensor, rows: Tensor) -> Tensor:
+        """Each of some users' vectors with its own `rows` of the items'."""
+        return dots(users * self.weight, items, rows) + self.bias
 
     def catalogue(self, users: Tensor, items: Tensor) -> Tensor:
         """Every one of some users' vectors with every one of some items'."""

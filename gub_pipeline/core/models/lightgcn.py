@@ -10,10 +10,11 @@ from torch.nn.functional import softplus
 
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.model import setting
-from gub_pipeline.core.models.sampled import Sampled, default, dots, lookup, table
+from gub_pipeline.core.models.sampled import Sampled, default
 from gub_pipeline.core.pairs import Pairs
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.vectors import dots, lookup, table
 
 
 class Convolution:
@@ -89,7 +90,7 @@ class LightGCN(Sampled):
 
     def logits(self, users: Tensor, items: Tensor) -> Tensor:
         of_users, of_items = Convolved.apply(self.convolution, self.users, self.items)
-        return dots(lookup(of_users, users), lookup(of_items, items))
+        return dots(lookup(of_users, users), of_items, items)
 
     def loss(self, logits: Tensor) -> Tensor:
         margins = softplus(logits[:, 1:] - logits[:, :1]) / self.config.negatives

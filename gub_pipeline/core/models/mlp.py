@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from gub_pipeline.core.graph import Ids
 from gub_pipeline.core.model import setting
-from gub_pipeline.core.models.sampled import Sampled, default, lookup, table
+from gub_pipeline.core.models.sampled import Sampled, default
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.vectors import lookup, table
 
 BLOCK_VALUES = {"cpu": 1 << 19, "cuda": 1 << 27}  # of the first layer: a cache's, or a GPU's fill
 
@@ -28,6 +29,7 @@ class Tower(nn.Module):
         self.users, self.items = table(len(ids.user), dim), table(len(ids.item), dim)
         self.of_user, self.of_item = nn.Linear(dim, widths[0]), nn.Linear(dim, widths[0], False)
         self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([*widths, 1]))
+        self.dropout = nn.Dropout(config.dropout)
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
@@ -35,10 +37,10 @@ class Tower(nn.Module):
                     nn.init.zeros_(layer.bias)
 
     def forward(self, users: Tensor, items: Tensor) -> Tensor:
-        own = self.of_user(lookup(self.users, users))[:, None]
-        if items.numel() > len(self.items):
-            return self._top(own + lookup(self.of_item(self.items), items))
-        return self._top(own + self.of_item(lookup(self.items, items)))
+        own = self.of_user(self.dropout(lookup(self.users, users)))[:, None]
+        if items.numel() > len(self.items):  # then an item is computed once, not for each pair
+            return self._top(own + lookup(self.of_item(self.dropout(self.items)), items))
+        return self._top(own + self.of_item(self.dropout(lookup(self.items, items))))
 
     @torch.no_grad()
     def score(self, users: Tensor, wanted: Tensor) -> Tensor:
@@ -54,16 +56,18 @@ class Tower(nn.Module):
         return scores.index_copy_(1, wanted.nonzero()[:, 0], found)
 
     def _top(self, values: Tensor) -> Tensor:
-        shape, values = values.shape[:2], values.flatten(0, 1)
-        for layer in self.layers:
-            values = layer(values.relu_())
-        return values.view(shape)
+        shape, values = values.shape[:2], values.relu_().flatten(0, 1)
+        *hidden, last = self.layers
+        for layer in hidden:
+            values = layer(values).relu_()
+        return values.mv(last.weight[0]).view(shape) + last.bias
 
 
 class MLP(Sampled):
     @dataclass(frozen=True)
     class Config(Sampled.Config):
         l2: float = default("l2", 0.3)
+        dropout: float = setting(0.0, "Share of the vectors zeroed in training.", ge=0, lt=1)
         width: int = setting(64, "Units in the first hidden layer.", ge=1, le=4096)
         layers: int = setting(2, "Hidden layers, each half as wide as the last.", ge=1, le=8)
 

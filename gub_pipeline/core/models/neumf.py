@@ -20,28 +20,30 @@ class NeuMF(MLP):
     """The mean of the two halves' logits, which is the paper's joined last layer at alpha 0.5.
 
     In pre-training each half has its own loss. They share no weights, so that is two trainings
-    on the same batches.
+    on the same batches. It ends after `pretraining` epochs, or when validation stops it.
     """
 
     @dataclass(frozen=True)
     class Config(MLP.Config):
-        pretraining: int = setting(10, "The first epochs, in which the halves train apart.", ge=0)
+        pretraining: int = setting(20, "The most epochs in which the halves train apart.", ge=0)
 
     SEARCH: ClassVar = {**MLP.SEARCH, "pretraining": (0, 3, 10, 20)}
     AXES: ClassVar = {**MLP.AXES, **GMF.AXES}
 
-    age: Tensor  # in epochs
+    pretrained: Tensor
 
     def __init__(self, config: Config, ids: Ids, rules: Rules) -> None:
         super().__init__(config, ids, rules)
         self.product = Product(ids, config.dim)
-        self.register_buffer("age", torch.tensor(0))
+        self.register_buffer("pretrained", torch.tensor(False))
         self.apart = False
 
     def learn(self, graph: Graph, pairs: Pairs, planned: int) -> Iterator[float]:
-        self.apart = int(self.age) < self.config.pretraining
-        for loss in super().learn(graph, pairs, planned):
-            self.apart = int(self.age.add_(1)) < self.config.pretraining
+        apart = 0 if self.pretrained else self.config.pretraining
+        self.apart = apart > 0
+        self.pretrained.fill_(True)
+        for done, loss in enumerate(super().learn(graph, pairs, planned), 1):
+            self.apart = done < apart
             yield loss
 
     def logits(self, users: Tensor, items: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from gub_pipeline.core.graph import Ids
-from gub_pipeline.core.models.sampled import Sampled, default, dots, lookup, table
+from gub_pipeline.core.models.sampled import Sampled, default
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.vectors import dots, lookup, table
 
 
 class PMF(Sampled):
@@ -26,7 +27,7 @@ class PMF(Sampled):
         self.users, self.items = table(len(ids.user), config.dim), table(len(ids.item), config.dim)
 
     def logits(self, users: Tensor, items: Tensor) -> Tensor:
-        return dots(lookup(self.users, users), lookup(self.items, items))
+        return dots(lookup(self.users, users), self.items, items)
 
     def loss(self, logits: Tensor) -> Tensor:
         return torch.cat([logits[:, :1] - 1, logits[:, 1:]], 1).square()

@@ -12,10 +12,11 @@ from torch.nn.functional import dropout, linear, silu
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.model import Span, setting
 from gub_pipeline.core.models.baseline import Autoencoder
-from gub_pipeline.core.models.sampled import COPIES, table
+from gub_pipeline.core.models.sampled import COPIES
 from gub_pipeline.core.pairs import Pairs
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.vectors import lookup, table
 
 LAYERS, ENCODER_PASSES = 5, 3
 PRIOR_WEIGHTS = (3 / 20, 3 / 4, 1 / 10)  # the standard normal, the old posterior, a wide normal
@@ -85,37 +86,41 @@ class RecVAE(Autoencoder):
     def learn(self, graph: Graph, pairs: Pairs, planned: int) -> Iterator[float]:
         config, pairs = self.config, pairs.select(pairs.rows.unique())
         items = pairs.columns.unique()
-        column = pairs.keys.new_zeros(len(self.items))
+        column = items.new_zeros(len(self.items))
         column[items] = torch.arange(len(items), device=graph.device)
-        users = torch.arange(pairs.shape[0], device=graph.device)
-        steps = ceil(len(users) / config.batch_size)
+        users = len(pairs.counts)
+        steps = ceil(users / config.batch_size)
 
         def adam(weights: Iterable[Tensor]) -> torch.optim.Adam:
             return torch.optim.Adam(weights, config.learning_rate, fused=True)
 
         def one_pass(optimizer: torch.optim.Adam, loss_of: Callable[..., Tensor]) -> float:
             total = torch.zeros((), device=graph.device)
-            for batch in torch.randperm(len(users), device=graph.device).tensor_split(steps):
-                loss = loss_of(batch, pairs.select(batch))
+            order = torch.randperm(users, device=graph.device)
+            for batch, own in zip(
+                order.tensor_split(steps), pairs.select(order).split(steps), strict=True
+            ):
+                loss = loss_of(batch, own)
                 (loss / len(batch)).backward()
                 optimizer.step()
                 optimizer.zero_grad()
                 total += loss.detach()
-            return float(total) / len(users)
+            return float(total) / users
 
         @torch.no_grad()
         def posteriors() -> Tensor:
             """Of the encoder as it stands: the decoder's input, and then the next prior."""
-            return torch.cat([self.encoder(pairs.select(b)) for b in users.tensor_split(steps)])
+            return torch.cat([self.encoder(own) for own in pairs.split(steps)])
 
         def surprise(own: Pairs, latent: Tensor, decoder: Iterable[Tensor]) -> Tensor:
-            chances = linear(latent, *(part.index_select(0, items) for part in decoder))
-            return -chances.log_softmax(1)[own.rows, column[own.columns]].sum()
+            chances = linear(latent, *(lookup(part, items) for part in decoder))
+            places = own.rows * len(items) + column[own.columns]
+            return -lookup(chances.log_softmax(1).flatten(), places).sum()
 
         def encoder_loss(batch: Tensor, own: Pairs) -> Tensor:
             posterior = self.encoder(own, config.dropout)
             latent = _draw(posterior)
-            divergence = _log_density(latent, posterior) - _log_prior(latent, old[batch])
+            divergence = _log_density(latent, posterior) - log_prior(latent, old[batch])
             penalty = config.gamma * (own.counts * divergence.sum(1)).sum()
             return surprise(own, latent, (self.items.detach(), self.biases.detach())) + penalty
 
@@ -141,8 +146,9 @@ def _log_density(latent: Tensor, normal: Tensor) -> Tensor:
     return -(log_variance + log(tau) + (latent - mean).square() / log_variance.exp()) / 2
 
 
-def _log_prior(latent: Tensor, old: Tensor) -> Tensor:
+def log_prior(latent: Tensor, old: Tensor) -> Tensor:
     """The paper's composite prior."""
-    normals = (old.new_zeros(2), old, old.new_tensor([0, WIDE_LOG_VARIANCE]))
+    standard = old.new_zeros(2)
+    normals = (standard, old, torch.cat([standard[:1], standard[1:] + WIDE_LOG_VARIANCE]))
     parts = [_log_density(latent, n) + log(w) for n, w in zip(normals, PRIOR_WEIGHTS, strict=True)]
     return torch.stack(parts).logsumexp(0)

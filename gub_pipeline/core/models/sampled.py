@@ -6,13 +6,14 @@ from math import ceil
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import softplus
 
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.model import Span, setting
 from gub_pipeline.core.models.baseline import Baseline
 from gub_pipeline.core.pairs import Pairs
+from gub_pipeline.core.vectors import lookup
 
 MAX_BATCH = 65_536
 COPIES = 9  # of the weights: gradient, Adam's two moments, best epoch, checkpoints and saving
@@ -61,11 +62,13 @@ class Sampled(Baseline):
         for _ in range(planned):
             total = torch.zeros((), device=device)
             for batch in torch.randperm(len(pairs), device=device).tensor_split(steps):
-                users = pairs.rows[batch]
+                batch = batch.sort().values  # so that memory is read in order
+                users, own = lookup(pairs.rows, batch), lookup(pairs.columns, batch)[:, None]
                 drawn = torch.randint(len(pool), (len(batch), config.negatives), device=device)
-                items = torch.cat([pairs.columns[batch, None], pool[drawn]], 1)
-                counted = ~pairs.holds(users[:, None], items)  # a user's own item is no zero
-                counted[:, 0] = True
+                others = lookup(pool, drawn)
+                items = torch.cat([own, others], 1)
+                counted = torch.ones_like(items, dtype=torch.bool)
+                counted[:, 1:] = ~pairs.holds(users[:, None], others)  # a user's own is no zero
                 loss = (self.loss(self.logits(users, items)) * counted).sum() / len(batch)
                 optimizer.zero_grad()
                 loss.backward()
@@ -80,17 +83,3 @@ def default(name: str, value: float) -> Any:
     """A setting of Sampled.Config, with another default."""
     about = next(field for field in fields(Sampled.Config) if field.name == name)
     return setting(value, **about.metadata)
-
-
-def table(rows: int, dim: int, spread: float = 0.01) -> nn.Parameter:
-    return nn.Parameter(spread * torch.randn(rows, dim))
-
-
-def lookup(vectors: Tensor, rows: Tensor) -> Tensor:
-    """`vectors[rows]`, with a gradient that is several times faster on a CPU."""
-    return vectors.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-
-
-def dots(users: Tensor, items: Tensor) -> Tensor:
-    """Each user's vector [batch, dim] times each of their items' [batch, n, dim]."""
-    return (users[:, None] * items).sum(2)
