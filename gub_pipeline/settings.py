@@ -101,10 +101,10 @@ class Study(Section):
         description="Seconds of tuning for each model. At 0 a study tunes none.",
     )
     dims: list[Annotated[int, Field(ge=1, le=4096)]] = Field(
-        default=[50, 100, 200, 400], description="The values of gub.dim to sweep."
+        default=[25, 50, 100, 200], description="The values of gub.dim to sweep."
     )
     margins: list[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
-        default=[0.1, 0.3, 0.5, 1.0], description="The values of gub.margin to sweep."
+        default=[0.1, 0.3, 1.0], description="The values of gub.margin to sweep."
     )
 
 

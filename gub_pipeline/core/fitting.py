@@ -92,7 +92,8 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
                 epochs = result.model.catch_up(result.epochs, new_share)
                 trainer.train(result.model, shown, phase, epochs, holdout)
             else:
-                result.epochs += trainer.train(result.model, shown, phase, most, holdout)
+                stopping = result.model.stopping(holdout)
+                result.epochs += trainer.train(result.model, shown, phase, most, stopping)
             seen, known = torch.cat([seen, keys]).unique(), len(studied.triples)
             result.checkpoints[phase] = Checkpoint(_copy(result.model), seen, result.epochs)
         validated = [(result.checkpoints[h.protocol].model, h) for h in split.validations]

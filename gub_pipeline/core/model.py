@@ -80,6 +80,10 @@ class Model(nn.Module):
         """Epochs needed to take in new triples, for a model that took `epochs` from cold."""
         return max(1, round(epochs * min(1, 0.1 + 2 * new_share)))
 
+    def stopping(self, holdout: Holdout) -> Holdout:
+        """The part of a validation holdout that may be scored after each epoch."""
+        return holdout
+
     def reserved(self, graph: Graph) -> Tensor:
         """Which events of the last validation's graph training leaves until after `calibrate`."""
         return torch.zeros_like(graph.events.first)

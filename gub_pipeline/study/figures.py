@@ -93,7 +93,7 @@ def ablate(outcomes: Mapping[tuple[str, ...], Seeds], behaviors: Sequence[str]) 
 
 def statistics(split: Split) -> Json:
     graph, triples = split.graph, split.graph.triples
-    behaviors = [
+    behaviors: list[Json] = [
         {
             "behavior": name,
             "events": int((graph.events.relation == row).sum()),

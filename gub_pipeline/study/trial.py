@@ -112,7 +112,7 @@ def run_trial(
         counted = _trained(plan, test)
     result = fit(plan, split)
     model = result.model
-    validation = {
+    validation: dict[str, Ranks] = {
         each.protocol: _own(
             result.validation[each.protocol],
             result.checkpoints[each.protocol].model.serves(each.requests),

@@ -12,9 +12,11 @@ from gub_pipeline.core.model import setting
 from gub_pipeline.core.models.sampled import Sampled, default
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.split import Holdout
 from gub_pipeline.core.vectors import lookup, table
 
 BLOCK_VALUES = {"cpu": 1 << 19, "cuda": 1 << 27}  # of the first layer: a cache's, or a GPU's fill
+SCORES_A_TRIPLE, MIN_STOPPING_USERS = 100, 500
 
 
 class Tower(nn.Module):
@@ -28,7 +30,8 @@ class Tower(nn.Module):
         dim, widths = config.dim, [max(config.width >> n, 1) for n in range(config.layers)]
         self.users, self.items = table(len(ids.user), dim), table(len(ids.item), dim)
         self.of_user, self.of_item = nn.Linear(dim, widths[0]), nn.Linear(dim, widths[0], False)
-        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([*widths, 1]))
+        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(widths))
+        self.last = nn.Linear(widths[-1], 1)
         self.dropout = nn.Dropout(config.dropout)
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
@@ -57,10 +60,9 @@ class Tower(nn.Module):
 
     def _top(self, values: Tensor) -> Tensor:
         shape, values = values.shape[:2], values.relu_().flatten(0, 1)
-        *hidden, last = self.layers
-        for layer in hidden:
+        for layer in self.layers:
             values = layer(values).relu_()
-        return values.mv(last.weight[0]).view(shape) + last.bias
+        return values.mv(self.last.weight[0]).view(shape) + self.last.bias
 
 
 class MLP(Sampled):
@@ -80,6 +82,11 @@ class MLP(Sampled):
 
     def logits(self, users: Tensor, items: Tensor) -> Tensor:
         return self.tower(users, items)
+
+    def stopping(self, holdout: Holdout) -> Holdout:
+        """On a sparse log, scoring everyone would cost many times what the epoch did."""
+        users = SCORES_A_TRIPLE * len(holdout.visible.triples) // len(self.ids.item)
+        return holdout.sample(max(users, MIN_STOPPING_USERS))
 
     def score(self, requests: Requests) -> Tensor:
         return self.tower.score(requests.users, self.known_items)

@@ -86,7 +86,8 @@ def _grid(table: Table, style: str, escape: Callable[[str], str], bold: str) -> 
         text = escape(printable(str(cell)))
         return bold.format(text) if isinstance(cell, Number) and cell.best else text
 
-    header, *rows = ([*map(shown, row)] for row in (table.header, *table.rows, *table.footer))
+    header = [*map(shown, table.header)]
+    rows = [[*map(shown, row)] for row in (*table.rows, *table.footer)]
     sides = ["left", *["right"] * (len(header) - 1)]
     return str(tabulate(rows, header, style, disable_numparse=True, colalign=sides))
 

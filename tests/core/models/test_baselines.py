@@ -91,7 +91,7 @@ def test_the_factored_tower_is_an_mlp_over_joined_vectors(block, monkeypatch):
     tower, (user, item) = model.tower, torch.cartesian_prod(*[torch.arange(20)] * 2).T
     first = torch.cat([tower.of_user.weight, tower.of_item.weight], 1)
     values = torch.cat([tower.users[user], tower.items[item]], 1) @ first.T + tower.of_user.bias
-    for layer in tower.layers:
+    for layer in (*tower.layers, tower.last):
         values = layer(values.relu())
     torch.testing.assert_close(model.score(everyone(graph)), values.view(20, 20))
 
