@@ -20,7 +20,7 @@ from gub_pipeline.core.metrics import Ranks, interval
 from gub_pipeline.core.models.next import calibration, signals
 from gub_pipeline.core.models.next.blend import Blend
 from gub_pipeline.core.models.next.model import Next
-from gub_pipeline.core.protocols import occurrence
+from gub_pipeline.core.protocols import PROTOCOLS, occurrence
 from gub_pipeline.core.ranking import rank_holdout
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
@@ -137,9 +137,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
     parser.add_argument("--logs", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--protocols", nargs="+", choices=PROTOCOLS, default=list(PROTOCOLS))
     args = parser.parse_args()
     graphs = {log: read(args.shared / "data" / log) for log in args.logs}
-    for protocol in ("last", "time"):
+    for protocol in args.protocols:
         columns = {log: ablate(graph, log, protocol) for log, graph in graphs.items()}
         print_table(f"NDCG@10, protocol `{protocol}`", columns)
     columns = {log: hidden_items(g, log) for log, g in graphs.items() if len(g.ids.tag)}

@@ -15,6 +15,7 @@ HIDDEN = (48, 16)
 BATCH = 64  # requests in a step; fewer when there are few
 RATE = 0.01
 WEIGHT_DECAY = 0.7
+HEARD = 0.25  # scales what the MLP gets from the network, which only some requests have
 WARM_UP = 20  # steps
 NOT_OFFERED = -1e4
 
@@ -32,9 +33,9 @@ class Slates(Columns):
 class Blend(nn.Module):
     """Each signal has a weight that depends on the request, and an MLP adds what that misses.
 
-    For a request ahead of training, the network's score is only added on, with a weight that
-    depends on the user alone. Few such answers are unknown to the network, and they all come from
-    one period, which a freer fit would learn by heart.
+    The network's score is added on, with a trust that depends on the user alone. For a request
+    ahead of training that is all it does: few such answers are unknown to the network, and they
+    all come from one period, which a freer fit would learn by heart.
     """
 
     fitted: Tensor
@@ -54,14 +55,14 @@ class Blend(nn.Module):
         """The log of each candidate's chance of being the answer."""
         within = 1 - slates.context[:, AHEAD, None]
         heard = torch.ones_like(slates.signals[:, 0])
-        heard[:, columns_of("network")] = within
+        heard[:, columns_of("network")] = within * HEARD
         signals = slates.signals * heard[:, None]
         context = torch.cat([slates.context, signals[:, 0, WIDTHS["network"] - 1, None]], 1)
         setting = self.setting(self.situation(context).relu())
         shift, weights = setting[:, None].split([self.first.out_features, signals.shape[2]], 2)
         refined = self.last(self.second((self.first(signals) + shift).relu_()).relu())[:, :, 0]
         scores = (weights @ signals.mT)[:, 0].float() + refined
-        trust = (3 * self.trust(slates.context[:, : AHEAD + 2]) - 2).sigmoid().maximum(within)
+        trust = (3 * self.trust(slates.context[:, : AHEAD + 2]) - 2 * (1 - within)).sigmoid()
         scores = scores + 2 * trust * slates.signals[:, :, 0]
         return scores.masked_fill(~slates.offered, NOT_OFFERED).log_softmax(1)
 

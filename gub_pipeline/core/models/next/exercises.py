@@ -44,6 +44,7 @@ class Exercises(Columns):
 def reserved(graph: Graph, rules: Rules) -> Tensor:
     """Some users' latest target events, and all that they did from then on.
 
+    Earlier events on those items go too if they share the timestamp, or they would give it away.
     As the log grows, an old event may leave this set but never joins it. So a network that is
     continued has not seen these events either.
     """
@@ -57,7 +58,9 @@ def reserved(graph: Graph, rules: Rules) -> Tensor:
     lots = graph.ids.user.hashes.to(graph.device) % 2**20 / 2**20
     regulars = len(events.user[targets & (totals > 1)].unique())
     late &= (lots * regulars < RESERVING_USERS)[events.user]
-    return _later(events.user, late) < events.user[late].bincount(minlength=users)[events.user]
+    tails = _later(events.user, late) < events.user[late].bincount(minlength=users)[events.user]
+    moments = graph.pairs(events) * 0x2545F4914F6CDD1D + events.time  # a hash; it wraps around
+    return tails | torch.isin(moments, moments[late])
 
 
 def _later(users: Tensor, counted: Tensor) -> Tensor:

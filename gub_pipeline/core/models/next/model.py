@@ -24,8 +24,6 @@ from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
 from gub_pipeline.core.split import Holdout
 
-CATCH = 0.05
-
 
 class Next(Model):
     """A network scores every item, and a blend reorders the likeliest by the live log."""
@@ -98,7 +96,7 @@ class Next(Model):
             yield training.epoch()
 
     def catch_up(self, epochs: int, new_share: float) -> int:
-        return max(1, round(epochs * min(1, CATCH + 0.8 * new_share)))
+        return max(1, round(epochs * min(1, 0.05 + 0.8 * new_share)))
 
     def calibrate(self, validated: Sequence[tuple[Self, Holdout]]) -> None:
         if validated:

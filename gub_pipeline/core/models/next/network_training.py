@@ -26,8 +26,7 @@ AVERAGINGS = 8  # in an epoch
 MEMORY = 12  # how many averagings the moving average remembers
 ANONYMOUS = 0.2  # how often an item must do with its tags and creator alone
 INITIAL_SPREAD = 0.05
-DECAY = 0.5
-TARGET_WEIGHT = 1.0
+DECAY = 0.5  # of the rows of items, tags and creators
 
 
 class NetworkTraining:
@@ -38,7 +37,7 @@ class NetworkTraining:
 
     def __init__(self, model: "Next", graph: Graph, stream: Events, new: Tensor) -> None:
         self.stream, self.new, self.repeats = stream, new.nonzero()[:, 0], model.rules.repeats
-        self.traits, self.target = Traits.of(graph, model.rules), model.rules.relation(graph)
+        self.traits = Traits.of(graph, model.rules)
         counts = stream.item.bincount(minlength=len(model.items))
         self.rivals = Rivals(counts, model.config.negatives)
         fresh = (counts > 0) & ~model.items.any(1)
@@ -108,7 +107,7 @@ class NetworkTraining:
             embedding(of_rivals, vectors),
             corrections,
             barred.flatten(0, 1),
-            (real[:, HISTORY:] * torch.where(wanted == self.target, TARGET_WEIGHT, 1.0)).flatten(),
+            real[:, HISTORY:].flatten().float(),
         )
         gradients = self.descent.descend(loss, own, *([shared] if len(shared) else []))
         self.items.step(items, gradients[0])

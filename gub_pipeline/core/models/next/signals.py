@@ -9,7 +9,7 @@ from gub_pipeline.core.models.next.moment import REMEMBERED, Moment
 from gub_pipeline.core.models.next.timeline import COMPANIONS, HALF_LIVES, KINDS, Timeline
 
 # How many columns each signal has, in order.
-WIDTHS = {"network": 5, "trending": 20, "age": 7, "own history": 20, "goes with": 4}
+WIDTHS = {"network": 5, "trending": 24, "age": 7, "own history": 20, "goes with": 4}
 CONTEXT = 18
 AHEAD = 4  # the context's column for Moment.ahead; those before it and the next describe the user
 OWN_HALF_LIVES = (HOUR, 2 * DAY, 30 * DAY)

@@ -9,7 +9,7 @@ from gub_pipeline.core.graph import DAY, HOUR, Graph
 
 KINDS = 4  # the target, the two most common other behaviours, and all the rest
 HALF_LIVES = (HOUR // 6, HOUR, 6 * HOUR, DAY, 7 * DAY, 60 * DAY)  # of all events
-KIND_HALF_LIVES = (DAY, 3650 * DAY)  # of each kind's triples
+KIND_HALF_LIVES = (DAY, 14 * DAY, 3650 * DAY)  # of each kind's triples
 FORGOTTEN = 30.0  # a count that has faded by e to this power is nothing
 COMPANIONS = 48  # how many of an item's latest events tell what goes with it
 STEPS = (1, 2, 3, -1, -2)  # which of those users' triples count, seen from that event
@@ -52,7 +52,7 @@ class Timeline:
         return rows.where(rows >= self.starts[items], -1)
 
     def counts(self, rows: Tensor, at: Tensor) -> Tensor:
-        """The decayed counts of those items, by half-life and then by kind: [requests, n, 14]."""
+        """The decayed counts of those items, by half-life and then by kind: [requests, n, 18]."""
         waits = (at[:, None] - self.times[rows]).float().where(rows >= 0, torch.inf)
         logs = self.logs.index_select(0, rows.clamp(min=0).flatten()).unflatten(0, rows.shape)
         return torch.addcmul(logs.float(), waits[:, :, None], -self.rates).clamp_(-FORGOTTEN).exp_()

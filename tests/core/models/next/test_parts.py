@@ -94,6 +94,12 @@ def test_reserved_events_are_each_users_latest_and_no_old_one_joins_them():
         begun |= {user} if kept else set()
 
 
+def test_a_click_at_the_moment_of_a_reserved_purchase_is_reserved_too():
+    rows = [("a", "view", "x", 0), ("a", "cart", "x", 5), ("a", "view", "w", 5)]
+    kept = reserved(graph_of([*rows, ("a", "buy", "x", 5)]), Rules("buy"))
+    assert kept.tolist() == [False, True, False, True]
+
+
 def test_an_exercise_sees_only_what_its_user_did_before_the_answer():
     rows = [("a", "view", "x", 0), ("a", "view", "w", 5), ("a", "view", "x", 5)]
     graph = graph_of([*rows, ("a", "buy", "x", 5), ("a", "view", "z", 5)])
