@@ -61,6 +61,11 @@ def test_valid_utf8_is_never_taken_for_a_code_page(ingest):
     assert set(ingest("user,item,agent\n" + rows).column("item_id")) == {"田x", "中x", "閲x", "覧x"}
 
 
+def test_a_line_break_in_the_first_rows_cell_is_text(ingest):
+    result = ingest(f'{HEADER}u,"two words\nmore",view,{T}\n')
+    assert result.column("item_id") == ["two words\nmore"]
+
+
 def test_a_totals_row_is_ignored(ingest):
     assert ingest(CLEAN + "Total,,,\n").counts == [(3, 2, 1, 0)]
 

@@ -99,7 +99,9 @@ def _join_wrapped(lines: list[str]) -> list[str]:
 
 
 def _cells(lines: list[str], dialect: Dialect) -> list[list[str]]:
-    return [dialect.split(dialect.prepare(line))[: MAX_COLUMNS + 1] for line in lines]
+    # Under a wrong separator, a wrapped cell's line break would fall outside the quotes.
+    flat = (dialect.prepare(line.replace("\n", " ")) for line in lines)
+    return [dialect.split(line)[: MAX_COLUMNS + 1] for line in flat]
 
 
 def _dialect(head: list[str], roles: Roles, options: FileOptions) -> Dialect:
@@ -202,7 +204,11 @@ class Splitter:
             return line, [cells[index] for index in self.wanted], None
         if not "".join(cells).strip(SPACES):
             return line, (), IGNORED
-        return line, (), f"{len(cells):,} cells where {self._named:,} are expected"
+        return (
+            line,
+            (),
+            f"{len(cells):,} cell{'s' * (len(cells) != 1)} where {self._named:,} are expected",
+        )
 
     @cached_property
     def _named(self) -> int:
