@@ -1,3 +1,6 @@
+nux:
+  enabled: false
+
 telemetry:
   enabled: false
 

@@ -5,7 +5,8 @@ import dagster as dg
 from gub_pipeline.configuration import load_settings
 from gub_pipeline.orchestration import automation
 from gub_pipeline.orchestration.assets import ASSETS
-from gub_pipeline.orchestration.resource import KEY, run_resource
+from gub_pipeline.orchestration.resource import run_resource
+from gub_pipeline.orchestration.stage import CONSOLE, KEY
 
 _settings = load_settings()
 
@@ -17,4 +18,5 @@ defs = dg.Definitions(
     sensors=[automation.sensor(_settings)],
     schedules=[automation.schedule(_settings)],
     executor=dg.in_process_executor,
+    loggers={"console": dg.colored_console_logger.configured(CONSOLE)},
 )

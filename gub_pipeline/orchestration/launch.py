@@ -11,8 +11,7 @@ from gub_pipeline.errors import UserError, did_you_mean
 from gub_pipeline.files import atomic
 from gub_pipeline.home import Home
 from gub_pipeline.orchestration.assets import ASSETS
-from gub_pipeline.orchestration.resource import KEY
-from gub_pipeline.orchestration.stage import definitions_of
+from gub_pipeline.orchestration.stage import KEY, definitions_of
 from gub_pipeline.stages.run import Run
 
 # Without this, Dagster would capture the terminal's output, and progress bars with it.

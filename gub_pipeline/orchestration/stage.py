@@ -7,11 +7,13 @@ from typing import Any
 import dagster as dg
 
 from gub_pipeline.files import fingerprint, read_json, write_json
-from gub_pipeline.orchestration.metadata import as_metadata
-from gub_pipeline.orchestration.resource import KEY
+from gub_pipeline.orchestration.metadata import as_message, as_metadata
 from gub_pipeline.stages.checks import Verdict
 from gub_pipeline.stages.run import Run, Summary
 from gub_pipeline.stages.store import Shelf, code_version
+
+KEY = "gub_settings"  # of the resource that holds the Run
+CONSOLE = {"log_level": "INFO"}  # Dagster's own default prints a line for each of its events
 
 
 class Action:
@@ -39,10 +41,12 @@ class Action:
             required_resource_keys={KEY},
         )
         def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
-            run = _prepare(context, after)
+            run = getattr(context.resources, KEY)
+            bring_up_to_date(run, after, context.instance)
             summary = self.materialize(run)
             if "events" in run.outputs and run.synthetic:
                 summary = {"data": "synthetic: a generated sample, not real logs", **summary}
+            context.log.info(as_message(name, summary))
             version = dg.DataVersion(run.outputs[name].name) if name in run.outputs else None
             return dg.MaterializeResult(metadata=as_metadata(summary), data_version=version)
 
@@ -79,7 +83,8 @@ class Action:
         def asset_check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
             run = getattr(context.resources, KEY)
             if self.name not in run.outputs and not self.is_current(run):  # run on its own
-                self.materialize(_prepare(context, self.after))
+                bring_up_to_date(run, self.after, context.instance)
+                self.materialize(run)
             verdict = self.verdict(run, check)
             return dg.AssetCheckResult(
                 passed=verdict.passed,
@@ -134,18 +139,13 @@ def definitions_of(actions: Sequence[Action]) -> list[dg.AssetsDefinition]:
     return [each for action in actions for each in (action.asset, *action.checks)]
 
 
-def _prepare(
-    context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext, needed: Sequence[Action]
-) -> Run:
-    """Materialize whatever is outdated upstream, in a Dagster run that shares this one's Run."""
-    run: Run = getattr(context.resources, KEY)
+def bring_up_to_date(run: Run, needed: Sequence[Action], instance: dg.DagsterInstance) -> None:
+    """Materialize whatever is outdated, in a Dagster run that shares this one's Run."""
     lineage = dict.fromkeys(each for action in needed for each in action.lineage())
     if outdated := [action for action in lineage if not action.is_current(run)]:
         dg.materialize(
             definitions_of(outdated),
-            instance=context.instance,
+            instance=instance,
             resources={KEY: run},
-            run_config={"loggers": context.run.run_config.get("loggers", {})},
-            tags={"gub/upstream_of": context.run.run_id},
+            run_config={"loggers": {"console": {"config": CONSOLE}}},
         )
-    return run

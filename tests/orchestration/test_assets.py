@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from gub_pipeline.definitions import defs
-from gub_pipeline.orchestration.resource import KEY
+from gub_pipeline.orchestration.stage import KEY
 from gub_pipeline.stages import dataset
 from tests.sites import BIN, later_rows
 
@@ -33,6 +33,10 @@ def test_metrics_alone_redoes_just_what_is_outdated(site):
     first = site.metrics
     shown = instance.get_latest_materialization_event(dg.AssetKey("metrics")).asset_materialization
     assert [row.data["model"] for row in shown.metadata["metrics"].records] == ["gub", "popular"]
+    ranked = instance.get_latest_materialization_event(
+        dg.AssetKey("rankings")
+    ).asset_materialization
+    assert shown.tags["dagster/input_data_version/rankings"] == ranked.tags["dagster/data_version"]
     assert first["models"]["gub"]["mlflow_run"] in shown.metadata["MLflow run: gub"].url
 
     assert site.stages_redone(lambda: launch("metrics")) == set()
