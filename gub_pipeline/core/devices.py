@@ -28,6 +28,17 @@ def product_dtype(device: torch.device) -> torch.dtype:
 
 
 @contextmanager
+def within_memory(name: str, config: object) -> Iterator[None]:
+    """Turn a full GPU into a message that names this model's settings."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        sizes = [key for key in ("batch_size", "negatives", "dim") if hasattr(config, key)]
+        lower = "".join(f"lower {name.rstrip('+')}.{key}, or " for key in sizes)
+        raise UserError(f"{name} ran out of GPU memory: {lower}set device=cpu.") from None
+
+
+@contextmanager
 def reproducible(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch for a while, and leave the caller's random state as it was."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gub_pipeline.core.devices import reproducible
+from gub_pipeline.core.devices import reproducible, within_memory
 from gub_pipeline.core.graph import DAY, Graph
 from gub_pipeline.core.leaks import answer_keys
 from gub_pipeline.core.memory import require_memory
@@ -73,7 +73,7 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
     trainer, most = Trainer(plan.name, plan.watch), getattr(plan.config, "epochs", 1)
     needed = model_class(plan.name).footprint(plan.config, graph.ids)
     require_memory(plan.name, needed, graph.device)
-    with reproducible(plan.seed, graph.device):
+    with reproducible(plan.seed, graph.device), within_memory(plan.name, plan.config):
         result = Fit(model_class(plan.name)(plan.config, graph.ids, rules).to(graph.device))
         seen, known = torch.zeros(0, dtype=torch.int64, device=graph.device), 0
         usable = torch.ones_like(split.test.shown)
@@ -116,7 +116,7 @@ def refit(plan: Plan, model: Model, epochs: int, split: Split) -> Model:
     graph, model = split.graph, _copy(model).to(split.graph.device)
     new_share = 1 - len(split.test.visible.triples) / len(graph.triples)
     epochs = min(model.catch_up(epochs, new_share), getattr(plan.config, "epochs", 1))
-    with reproducible(plan.seed + 1, graph.device):
+    with reproducible(plan.seed + 1, graph.device), within_memory(plan.name, plan.config):
         Trainer(plan.name, plan.watch).train(model, plan.recent(graph), "all", epochs)
     return model
 

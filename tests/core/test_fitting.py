@@ -9,6 +9,7 @@ from gub_pipeline.core.ranking import NotFiniteError, rank_holdout
 from gub_pipeline.core.rules import Rules
 from gub_pipeline.core.split import make_split
 from gub_pipeline.core.training import Trainer
+from gub_pipeline.errors import UserError
 from tests.graphs import community_rows, graph_of
 
 CONFIG = TransE.Config(dim=16, epochs=40, patience=2, learning_rate=0.03, batch_size=512)
@@ -41,6 +42,15 @@ def test_one_nan_embedding_is_an_error_that_names_model_and_epoch(community):
     model.epochs = lambda graph, planned: (spoil(n) or 0.1 if n else 0.1 for n in range(planned))
     with pytest.raises(NotFiniteError, match=r"gub .* epoch 2"):
         Trainer("gub").train(model, community.graph, "all", 5)
+
+
+def test_a_full_gpu_names_the_setting_to_lower(community, monkeypatch):
+    def overflow(*arguments):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(TransE, "epochs", overflow)
+    with pytest.raises(UserError, match=r"lower gub\.batch_size"):
+        fit(PLAN, community)
 
 
 def test_a_retrain_continues_by_id_in_fewer_epochs(cold):
