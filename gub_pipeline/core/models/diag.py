@@ -10,7 +10,7 @@ from torch.nn.functional import leaky_relu
 
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.models.gmf import GMF, Product
-from gub_pipeline.core.models.mlp import MLP
+from gub_pipeline.core.models.mlp import TowerConfig, Towered
 from gub_pipeline.core.models.sampled import default
 from gub_pipeline.core.pairs import Pairs
 from gub_pipeline.core.requests import Requests
@@ -36,7 +36,7 @@ class Attention(nn.Module):
         return torch.zeros_like(rows).index_add(0, edges.rows, messages)
 
 
-class DiagStyle(MLP):
+class DiagStyle(Towered):
     """A user attends over the items that they created, and an item over its creators' results.
 
     So items that share a creator inform each other, with their tags. With no creators, every
@@ -44,11 +44,11 @@ class DiagStyle(MLP):
     """
 
     @dataclass(frozen=True)
-    class Config(MLP.Config):
+    class Config(TowerConfig):
         steps: int = default("steps", 32)
 
     AXES: ClassVar = {
-        **MLP.AXES,
+        **Towered.AXES,
         **GMF.AXES,
         "attended_users": ("user",),
         "attended_items": ("item",),

@@ -58,8 +58,8 @@ class LightGCN(Sampled):
 
     @dataclass(frozen=True)
     class Config(Sampled.Config):
-        learning_rate: float = default("learning_rate", 0.02)
-        l2: float = default("l2", 0.05)
+        learning_rate: float = default("learning_rate", 0.03)
+        l2: float = default("l2", 0.03)
         negatives: int = default("negatives", 1)
         steps: int = default("steps", 16)
         epochs: int = default("epochs", 100)

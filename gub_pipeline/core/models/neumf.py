@@ -10,13 +10,13 @@ from torch import Tensor
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.model import setting
 from gub_pipeline.core.models.gmf import GMF, Product
-from gub_pipeline.core.models.mlp import MLP
+from gub_pipeline.core.models.mlp import TowerConfig, Towered
 from gub_pipeline.core.pairs import Pairs
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
 
 
-class NeuMF(MLP):
+class NeuMF(Towered):
     """The mean of the two halves' logits, which is the paper's joined last layer at alpha 0.5.
 
     In pre-training each half has its own loss. They share no weights, so that is two trainings
@@ -24,11 +24,11 @@ class NeuMF(MLP):
     """
 
     @dataclass(frozen=True)
-    class Config(MLP.Config):
+    class Config(TowerConfig):
         pretraining: int = setting(20, "The most epochs in which the halves train apart.", ge=0)
 
-    SEARCH: ClassVar = {**MLP.SEARCH, "pretraining": (0, 3, 10, 20)}
-    AXES: ClassVar = {**MLP.AXES, **GMF.AXES}
+    SEARCH: ClassVar = {**Towered.SEARCH, "pretraining": (0, 3, 10, 20)}
+    AXES: ClassVar = {**Towered.AXES, **GMF.AXES}
 
     pretrained: Tensor
 

@@ -16,6 +16,7 @@ from gub_pipeline.core.pairs import Pairs
 from gub_pipeline.core.vectors import lookup
 
 MAX_BATCH = 65_536
+FEW_STEPS, SMALL_BATCH = 64, 512  # an epoch has more steps than that only if batches stay this big
 COPIES = 9  # of the weights: gradient, Adam's two moments, best epoch, checkpoints and saving
 
 
@@ -28,7 +29,9 @@ class Sampled(Baseline):
         learning_rate: float = setting(0.003, "Adam's first step size.", gt=0)
         l2: float = setting(1.0, "Weight of the squared norm beside the summed loss.", ge=0)
         negatives: int = setting(4, "Sampled items beside each of a user's own.", ge=1, le=256)
-        steps: int = setting(64, "Batches in an epoch; more if one would pass 65,536 pairs.", ge=1)
+        steps: int = setting(
+            64, "Batches in an epoch; fewer on a tiny log, more on a huge one.", ge=1
+        )
         epochs: int = setting(60, "The most passes over the pairs in one phase.", ge=1)
         patience: int = setting(4, "Epochs with no gain before training stops; 0 never.", ge=0)
 
@@ -52,11 +55,16 @@ class Sampled(Baseline):
         """The loss of each logit, where the first column is a one and the others are zeros."""
         return softplus(torch.cat([-logits[..., :1], logits[..., 1:]], -1))
 
+    def decay(self, pairs: Pairs) -> float:
+        """The L2 penalty, as a weight decay beside a batch's mean loss."""
+        return float(self.config.l2) / len(pairs)
+
     def learn(self, graph: Graph, pairs: Pairs, planned: int) -> Iterator[float]:
         config, device, pool = self.config, graph.device, pairs.columns.unique()
-        steps = min(max(config.steps, ceil(len(pairs) / MAX_BATCH)), len(pairs))
+        steps = min(config.steps, max(len(pairs) // SMALL_BATCH, FEW_STEPS), len(pairs))
+        steps = max(steps, ceil(len(pairs) / MAX_BATCH))
         optimizer = torch.optim.Adam(
-            self.parameters(), config.learning_rate, weight_decay=config.l2 / len(pairs), fused=True
+            self.parameters(), config.learning_rate, weight_decay=self.decay(pairs), fused=True
         )
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: 1 - n / (planned * steps))
         for _ in range(planned):

@@ -19,8 +19,9 @@ QUICK = {
     "gub": {"dim": 16, "epochs": 15, "learning_rate": 0.03, "batch_size": 512},
     **{
         name: {"dim": 16, "epochs": 6, "learning_rate": 0.03, "l2": 0.1, "steps": 8}
-        for name in ("pmf", "mlp", "gmf", "neumf", "lightgcn", "diag-style")
+        for name in ("pmf", "gmf", "neumf", "lightgcn", "diag-style")
     },
+    "mlp": {"dim": 16, "epochs": 8, "learning_rate": 0.02, "l2": 0.003, "steps": 16},
     "recvae": {"dim": 16, "width": 32, "epochs": 8, "learning_rate": 0.02, "batch_size": 100},
 }
 
