@@ -71,8 +71,10 @@ def _new_version(run: Run, ledger: Ledger, log: Snapshot) -> Version:
         with tracker.run(f"version {number}: {candidate} on all data", tags) as record:
             record.params({"model": candidate, **asdict(run.settings.config_of(candidate))})
             record.metrics({key: figures[candidate][key] for key in ("sampled", "full")})
-            uri = record.recommender(Recommender(*load_model(draft / candidate), run.split.graph))
-            registered = tracker.registry.add(uri, record.id, tags)
+            logged = record.recommender(
+                Recommender(*load_model(draft / candidate), run.split.graph)
+            )
+            registered = tracker.registry.add(logged, record.id, tags)
     return Version(
         number=number,
         model=candidate,

@@ -24,13 +24,18 @@ class Registry:
     def __init__(self, client: MlflowClient, name: str) -> None:
         self.client, self.name = client, name
 
-    def add(self, uri: str, run_id: str, tags: Mapping[str, str]) -> tuple[str, str]:
+    def add(self, model_id: str, run_id: str, tags: Mapping[str, str]) -> tuple[str, str]:
         """Register a logged model, and return its name and version there."""
         if not self.client.search_registered_models(f"name = '{self.name}'"):
             self.client.create_registered_model(self.name)
         with as_default(self.client):
             made = self.client.create_model_version(
-                self.name, uri, run_id, dict(tags), description=tags["gub.reason"]
+                self.name,
+                f"models:/{model_id}",
+                run_id,
+                dict(tags),
+                description=tags["gub.reason"],
+                model_id=model_id,
             )
         return self.name, str(made.version)
 

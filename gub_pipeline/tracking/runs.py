@@ -73,7 +73,7 @@ class Record:
         log(self.id, str(source), folder)
 
     def recommender(self, recommender: Recommender) -> str:
-        """Keep a recommender as a pyfunc made from code, with no pickle. Returns its URI."""
+        """Keep a recommender as a pyfunc made from code, with no pickle. Returns its id."""
         with (
             tempfile.TemporaryDirectory() as folder,
             as_default(self.client),
@@ -87,7 +87,7 @@ class Record:
                 signature=SIGNATURE,
                 pip_requirements=[f"gub-pipeline=={version('gub-pipeline')}"],
             )
-        return str(logged.model_uri)
+        return str(logged.model_id)
 
     def _log(self, points: Sequence[tuple[str, float, int]]) -> None:
         now = int(time.time() * 1000)
