@@ -134,4 +134,4 @@ def _figures(rows: Mapping[str, Json], columns: list[tuple[str, str]]) -> list[l
 
 
 def _p(value: float) -> Number:
-    return Number(value, ".3f" if value >= 0.001 else ".0e")
+    return Number(value, ".0e" if 0 < value < 0.001 else ".3f")
