@@ -14,7 +14,7 @@ from gub_pipeline.core.models.next.signals import AHEAD, CONTEXT, WIDTHS, column
 HIDDEN = (48, 16)
 BATCH = 64  # requests in a step; fewer when there are few
 RATE = 0.01
-WEIGHT_DECAY = 0.7
+WEIGHT_DECAY = 0.25
 HEARD = 0.25  # scales what the MLP gets from the network, which only some requests have
 WARM_UP = 20  # steps
 NOT_OFFERED = -1e4
