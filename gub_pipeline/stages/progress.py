@@ -1,5 +1,7 @@
 """A progress bar over the epochs of a fit."""
 
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,6 +9,7 @@ from tqdm import tqdm
 
 from gub_pipeline.core.training import Epoch
 
+LINE_SECONDS = 30
 PHASES = {
     "time": "up to the time cut",
     "last": "up to validation",
@@ -18,15 +21,22 @@ PHASES = {
 @contextmanager
 def epoch_bar(model: str) -> Iterator[Callable[[Epoch], None]]:
     """On a terminal, a bar that clears itself. In a log, a line every half minute."""
-    tty = tqdm(disable=None, leave=False, unit="epoch", desc=model)
-    with tqdm(delay=30, mininterval=30, unit="epoch") if tty.disable else tty as bar:
+    next_line = time.monotonic() + LINE_SECONDS
+    with tqdm(disable=None, leave=False, unit="epoch", desc=model) as bar:
 
         def watch(epoch: Epoch) -> None:
-            bar.n, bar.total = epoch.number - 1, epoch.planned
-            bar.last_print_n = bar.n
-            bar.set_description(f"{model}, {PHASES[epoch.phase]}", refresh=False)
-            shown = {"loss": epoch.loss, "validation": epoch.validation}
-            bar.set_postfix({k: v for k, v in shown.items() if v is not None}, refresh=False)
-            bar.update()
+            nonlocal next_line
+            title, figures = f"{model}, {PHASES[epoch.phase]}", f"loss {epoch.loss:.4f}"
+            if epoch.validation is not None:
+                figures += f", validation {epoch.validation:.4f}"
+            if not bar.disable:
+                if epoch.number == 1:
+                    bar.reset(epoch.planned)
+                bar.set_description(title, refresh=False)
+                bar.set_postfix_str(figures, refresh=False)
+                bar.update()
+            elif time.monotonic() > next_line:
+                next_line = time.monotonic() + LINE_SECONDS
+                print(f"{title}: epoch {epoch.number}, {figures}", file=sys.stderr)
 
         yield watch

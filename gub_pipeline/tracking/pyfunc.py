@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pandas as pd
 import polars as pl
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
@@ -16,8 +17,7 @@ class Recommendations(PythonModel):
     def load_context(self, context: Any) -> None:
         self.recommender = Recommender.load(context.artifacts["recommender"])
 
-    # MLflow would take a type hint on model_input for a schema.
-    def predict(self, context: Any, model_input, params: Any = None) -> Any:  # type: ignore[no-untyped-def]
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         asked = pl.DataFrame({"user": list(model_input["user"])}, {"user": pl.String})
         asked = asked.with_columns(at=pl.lit(None, pl.Int64))
         return pl.concat(list_frames(self.recommender, params["k"], asked)).to_pandas()

@@ -73,7 +73,7 @@ def test_too_many_rejected_rows_stop_the_run_every_time(ingest, tmp_path):
     assert ingest(log(*range(99)) + "u\n").counts == [(100, 99, 0, 1)]
     for _ in range(2):
         with pytest.raises(
-            UserError, match=r"2\.0%.*line 100: 1 cells.*max_rejected_share"
+            UserError, match=r"2\.0%.*line 100: 1 cell .*max_rejected_share"
         ) as caught:
             ingest(log(*range(98)) + "u\nu\n")
     table = tmp_path / "cache" / "rejected.parquet"

@@ -59,6 +59,9 @@ class TransE(Model):
                 table.copy_(trained)
             yield loss
 
+    def catch_up(self, epochs: int, new_share: float) -> int:
+        return max(1, round(epochs * min(1, 0.03 + 2 * new_share)))
+
     def score(self, requests: Requests) -> Tensor:
         ideal = self._heads(requests) + self.relations[requests.relation]
         squared = torch.addmm(self.items.square().sum(1), ideal, self.items.T, alpha=-2)

@@ -24,12 +24,15 @@ class FadingRule(Rule):
     """A rule under which events fade, with the half-life that does best on validation."""
 
     half_life: Tensor
+    chosen: Tensor
 
     def __init__(self, config: Any, ids: Ids, rules: Rules) -> None:
         super().__init__(config, ids, rules)
         self.register_buffer("half_life", torch.tensor(HALF_LIFE))
+        self.register_buffer("chosen", torch.tensor(False))
 
     def calibrate(self, validated: Sequence[tuple[Self, Holdout]]) -> None:
+        """A continued rule keeps its parent's choice."""
         samples = [holdout.sample(CHOOSING_USERS) for _, holdout in validated]
 
         def quality(half_life: int) -> float:
@@ -37,9 +40,10 @@ class FadingRule(Rule):
             ranks = (rank_holdout(self, sample) for sample in samples)
             return sum(float(each.per_user("full", "ndcg", MISS).mean()) for each in ranks)
 
-        best = max(HALF_LIVES, key=quality)
+        best = int(self.half_life) if self.chosen else max(HALF_LIVES, key=quality)
         for model in (self, *(model for model, _ in validated)):
             model.half_life.fill_(best)
+            model.chosen.fill_(True)
 
 
 class Trending(FadingRule):
