@@ -34,6 +34,21 @@ def allowed_scores(model: Model, requests: Requests) -> tuple[Tensor, Tensor]:
     return scores, served
 
 
+def top(scores: Tensor, count: int) -> Tensor:
+    """The columns of each row's highest scores. In a long row, whole groups are ruled out first."""
+    width = scores.shape[1]
+    depth = int((width / count) ** 0.5)
+    if depth < 4:
+        return scores.topk(count, sorted=False).indices
+    groups = width // depth
+    peaks = scores[:, : groups * depth].unflatten(1, (depth, groups)).amax(1)
+    offsets = torch.arange(depth, device=scores.device) * groups
+    columns = (peaks.topk(count, sorted=False).indices[:, None] + offsets[:, None]).flatten(1)
+    rest = torch.arange(groups * depth, width, device=scores.device).expand(len(scores), -1)
+    columns = torch.cat([columns, rest], 1)
+    return columns.gather(1, scores.gather(1, columns).topk(count, sorted=False).indices)
+
+
 def rank_holdout(model: Model, holdout: Holdout) -> Ranks:
     """Rank each held-out item. Ties in score count against it."""
     truth = holdout.truth

@@ -15,7 +15,7 @@ from gub_pipeline.core.devices import pick_device, reproducible
 from gub_pipeline.core.graph import Events, Graph
 from gub_pipeline.core.model import Model, Reason
 from gub_pipeline.core.protocols import occurrence
-from gub_pipeline.core.ranking import BARRED, allowed_scores
+from gub_pipeline.core.ranking import BARRED, allowed_scores, top
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.errors import UserError
 
@@ -123,8 +123,9 @@ class Recommender:
             scores.index_fill_(1, withdrawn, BARRED)
             for row, query in enumerate(filters[part]):
                 self._filter(scores[row], query)
-            best = scores.topk(min(k, scores.shape[1]))
-            yield part, Lists(best.indices, best.values, served)
+            items = top(scores, min(k, scores.shape[1])).sort().values
+            best, order = scores.gather(1, items).sort(descending=True, stable=True)
+            yield part, Lists(items.gather(1, order), best, served)
 
     def similar(self, item: str, k: int = 10, **filters: Any) -> list[Recommendation]:
         """The available items most like one. Filters are Query's allow, deny and tags."""

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from gub_pipeline.core.devices import reproducible
@@ -21,9 +21,8 @@ FORMAT_VERSION = 1
 
 
 def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
-    save_file(
-        {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}, path
-    )
+    own = {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
+    path.write_bytes(save(own))  # save_file would make it unreadable to a server's own account
 
 
 def save_graph(graph: Graph, folder: Path) -> None:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gub_pipeline.core.models.next.moment import Moment
+from gub_pipeline.core.ranking import top
 from gub_pipeline.core.rules import Rules
 
 CANDIDATES = 160
@@ -51,18 +52,3 @@ def _trending(moment: Moment, times: Tensor) -> tuple[Tensor, Tensor]:
     totals = torch.zeros_like(votes).scatter_add_(1, torch.searchsorted(items, items), votes)
     best = totals.topk(TRENDING, sorted=False)
     return items.gather(1, best.indices), best.values
-
-
-def top(scores: Tensor, count: int) -> Tensor:
-    """The columns of each row's highest scores. In a long row, whole groups are ruled out first."""
-    width = scores.shape[1]
-    depth = int((width / count) ** 0.5)
-    if depth < 4:
-        return scores.topk(count, sorted=False).indices
-    groups = width // depth
-    peaks = scores[:, : groups * depth].unflatten(1, (depth, groups)).amax(1)
-    offsets = torch.arange(depth, device=scores.device) * groups
-    columns = (peaks.topk(count, sorted=False).indices[:, None] + offsets[:, None]).flatten(1)
-    rest = torch.arange(groups * depth, width, device=scores.device).expand(len(scores), -1)
-    columns = torch.cat([columns, rest], 1)
-    return columns.gather(1, scores.gather(1, columns).topk(count, sorted=False).indices)

@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from gub_pipeline.core.graph import SECOND
-from gub_pipeline.core.models.next.candidates import top
 from gub_pipeline.core.models.next.exercises import Examiner, reserved
 from gub_pipeline.core.models.next.softmax import Rivals, cross_entropy
 from gub_pipeline.core.models.next.timeline import (
@@ -15,6 +14,7 @@ from gub_pipeline.core.models.next.timeline import (
     STEPS,
     Timeline,
 )
+from gub_pipeline.core.ranking import top
 from gub_pipeline.core.rules import Rules
 from tests.graphs import community_rows, graph_of, rows_of
 
