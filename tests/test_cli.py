@@ -76,6 +76,7 @@ def test_ids_stay_verbatim_text_in_every_output(site):
         (["run", "--set", "device=cuda:9"], "device=auto"),
         (["run", "--until", "metric"], "Did you mean 'metrics'"),
         (["run", "nowhere/"], "No files at nowhere/"),
+        (["ui", "--set", "retrain.cron=nightly"], "five cron fields"),
         (["recommend"], "gub run"),
         (["rollback"], "no earlier champion"),
         (["promote"], "gub run"),

@@ -8,6 +8,7 @@ from typing import Any
 from gub_pipeline.configuration import load_settings
 from gub_pipeline.files import read_json
 from gub_pipeline.home import Home
+from gub_pipeline.orchestration.assets import lane_for
 from gub_pipeline.orchestration.launch import materialize
 from gub_pipeline.publishing.ledger import read_ledger
 from gub_pipeline.stages.run import Run
@@ -21,14 +22,15 @@ def run(args: Namespace, overrides: dict[str, Any]) -> None:
 
 def run_until(asset: str, overrides: dict[str, Any]) -> Run:
     settings = load_settings(overrides)
-    lock = Home(settings.home).lock("retrain")
+    lane = lane_for({asset})
+    lock = Home(settings.home).lock(lane)
     try:
         lock.acquire(blocking=False)
     except TimeoutError:
         print(f"Waiting for another run in {settings.home}.", file=sys.stderr)
         lock.acquire()
     try:
-        started = Run(settings)
+        started = Run(settings, lane)
         materialize(started, asset)
         return started
     finally:
@@ -56,6 +58,8 @@ def _account(run: Run) -> Iterator[str]:
         yield f"Report: {home / 'run-report.html'}"
     if "champion" in run.acted:
         yield _decision_words(run)
+    if "served_log" in run.acted:
+        yield "The refresh is done; `gub status` shows which log is served."
     if "recommendations" in run.acted:
         yield f"Every user's top {run.settings.k}: {home / 'recommendations.parquet'}"
 
@@ -83,5 +87,7 @@ def _decision_words(run: Run) -> str:
         return f"The champion is version {champion}, which was put in place of {name} by hand."
     return (
         f"The gate refused {name}, and version {champion} stays the champion. {version.reason}\n"
+        + "Users who are not in this log get only the fallback list.\n"
+        * (ledger.latest_log != ledger.trusted_log)
         + "To publish it all the same: gub promote" * (not version.log.synthetic)
     ).strip()

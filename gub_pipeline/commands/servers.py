@@ -23,9 +23,11 @@ def serve(args: Namespace, overrides: dict[str, Any]) -> None:
 
 
 def ui(args: Namespace, overrides: dict[str, Any]) -> None:
+    from gub_pipeline.orchestration.automation import schedule
     from gub_pipeline.orchestration.launch import instance_folder
 
     settings = load_settings(overrides)
+    schedule(settings)  # a mistake in it would leave the UI with no assets
     for key, value in overrides.items():  # Dagster's own processes read the settings anew
         os.environ[PREFIX + key] = value if isinstance(value, str) else json.dumps(value)
     os.environ["DAGSTER_HOME"] = str(instance_folder(Home(settings.home)))

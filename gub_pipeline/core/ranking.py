@@ -22,7 +22,8 @@ def allowed_scores(model: Model, requests: Requests) -> tuple[Tensor, Tensor]:
     """Scores, BARRED where the rules forbid an item, and which requests the model served."""
     graph, history = requests.graph, requests.history
     served = model.serves(requests) & (requests.history_lengths > 0)
-    scores = model.score(requests)
+    shape = (len(requests), len(graph.ids.item))
+    scores = model.score(requests) if served.any() else torch.zeros(shape, device=graph.device)
     if not scores.sum().isfinite():
         raise NotFiniteError("The model gave scores that are not finite.")
     scores += torch.where(model.scorable(graph) & graph.catalogue, 0, BARRED)

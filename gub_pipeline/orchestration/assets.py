@@ -10,6 +10,7 @@ from gub_pipeline.stages import checks, dataset, evaluation, models
 from gub_pipeline.stages.champion import publish
 from gub_pipeline.stages.export import write_recommendations
 from gub_pipeline.stages.refresh import refresh
+from gub_pipeline.stages.run import Lane
 
 raw_logs = Stage(
     "raw_logs",
@@ -125,3 +126,9 @@ served_log = Action(
 
 ENDS = (recommendations, served_log, study_assets(split))
 ASSETS = {each.name: each for last in ENDS for each in last.lineage()}
+
+
+def lane_for(selection: set[str]) -> Lane:
+    """A run that ends at the refresh does not wait for training."""
+    refreshing = {each.name for each in served_log.lineage()}
+    return "refresh" if served_log.name in selection and selection <= refreshing else "retrain"

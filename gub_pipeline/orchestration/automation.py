@@ -9,6 +9,7 @@ import dagster as dg
 from filelock import Timeout
 
 from gub_pipeline.configuration import load_settings
+from gub_pipeline.errors import UserError
 from gub_pipeline.home import Home
 from gub_pipeline.orchestration.assets import recommendations, served_log
 from gub_pipeline.orchestration.resource import LANE_TAG
@@ -78,6 +79,15 @@ def sensor(settings: Settings) -> dg.SensorDefinition:
 
 
 def schedule(settings: Settings) -> dg.ScheduleDefinition:
+    try:
+        return _schedule(settings)
+    except dg.DagsterInvalidDefinitionError:
+        raise UserError(
+            f"retrain.cron is {settings.retrain.cron!r}. Give five cron fields, as in '0 3 * * *'."
+        ) from None
+
+
+def _schedule(settings: Settings) -> dg.ScheduleDefinition:
     @dg.schedule(
         job=JOBS[0],
         cron_schedule=settings.retrain.cron,
@@ -102,7 +112,7 @@ def _retrain_hold(
     ledger = read_ledger(Home(settings.home))
     if ledger.completed == marks:
         return "nothing has changed"
-    if ledger.rolled_back == marks[0]:
+    if marks[0] in ledger.rolled_back:
         return "a model of these files was rolled back"
     done = dg.RunsFilter(tags={LANE_TAG: "retrain"}, statuses=[Status.SUCCESS])
     for last in instance.get_run_records(done, limit=1):

@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from gub_pipeline.configuration import fields_of, load_settings
 from gub_pipeline.home import Home
-from gub_pipeline.orchestration.assets import ASSETS
+from gub_pipeline.orchestration.assets import ASSETS, lane_for
 from gub_pipeline.orchestration.stage import Action, bring_up_to_date
 from gub_pipeline.settings import with_models
 from gub_pipeline.stages.run import Lane, Run
@@ -52,20 +52,21 @@ def _config_type(field: FieldInfo) -> Any:
 )
 def run_resource(context: dg.InitResourceContext) -> Iterator[Run]:
     settings = load_settings(context.resource_config)
-    refreshing = context.run is not None and context.run.tags.get(LANE_TAG) == "refresh"
-    lane: Lane = "refresh" if refreshing else "retrain"
+    selection = context.run.asset_selection if context.run else None
+    names = {key.to_user_string() for key in selection or ()}
+    tagged = context.run is not None and context.run.tags.get(LANE_TAG) == "refresh"
+    lane: Lane = "refresh" if tagged else lane_for(names)
     with Home(settings.home).lock(lane):
         run = Run(settings, lane)
-        if context.run is not None and context.instance is not None:
+        if context.instance is not None:
             # Each step would see to this too, but by then Dagster has noted its inputs' versions,
             # and would show the asset as out of step with them.
-            bring_up_to_date(run, _before(context.run), context.instance)
+            bring_up_to_date(run, _before(names), context.instance)
         yield run
 
 
-def _before(run: dg.DagsterRun) -> list[Action]:
+def _before(names: set[str]) -> list[Action]:
     """What a run's selection needs and does not itself lead to."""
-    names = {key.to_user_string() for key in run.asset_selection or ()}
     chosen = {action for name, action in ASSETS.items() if name in names}
     needed = (upstream for action in chosen for upstream in action.after)
     return [action for action in needed if chosen.isdisjoint(action.lineage())]

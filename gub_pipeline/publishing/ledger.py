@@ -36,7 +36,8 @@ class Version(BaseModel):
     validation: dict[str, float]  # NDCG@10 by protocol
     accepted: bool
     reason: str
-    mlflow_runs: list[str] = []  # the candidate's own comes first
+    test: dict[str, dict[str, float]] = {}  # the candidate's figures
+    mlflow_runs: list[str] = []  # the run of its registered model, once it has one, comes last
     mlflow_url: str = ""
     registered: tuple[str, str] | None = None  # name and version in MLflow's registry
 
@@ -49,7 +50,7 @@ class Ledger(BaseModel):
     latest_log: Snapshot | None = None  # the newest, sound or not
     trusted_log: Snapshot | None = None  # the newest that was neither shrunk nor rewritten
     completed: tuple[str, str] | None = None  # the files and settings of the last whole run
-    rolled_back: str | None = None  # the files at the last rollback: no automatic retrain on these
+    rolled_back: list[str] = []  # the files at the last rollback: no automatic retrain on these
     notes: list[str] = []  # promotions and rollbacks by hand
     mirrored: str = ""  # the champion and versions that MLflow's registry was last told of
 
@@ -63,6 +64,13 @@ class Ledger(BaseModel):
                 return version
         kept = ", ".join(str(version.number) for version in self.versions) or "none"
         raise UserError(f"There is no version {number}. The versions kept are: {kept}.")
+
+    def usable_champion(self, home: Home) -> Version | None:
+        """The champion, unless its files have been deleted."""
+        if (champion := self.champion) is None:
+            return None
+        whole = home.version(champion.number).exists() and home.snapshot(champion.log.name).exists()
+        return champion if whole else None
 
     def snapshots(self) -> set[str]:
         logs = (self.latest_log, self.trusted_log, *(version.log for version in self.versions))

@@ -32,8 +32,11 @@ def offer(home: Home, ledger: Ledger, log: Snapshot, graph: Graph, min_share: fl
 
 
 def follow_champion(home: Home, ledger: Ledger, min_share: float) -> None:
-    """After a change of champion, trust its own log, and the newest if that is true to it."""
-    ledger.trusted_log = ledger.version(ledger.champions[-1]).log
+    """After a change of champion, take its target and its log, or the newest if that is sound."""
+    champion = ledger.version(ledger.champions[-1])
+    ledger.trusted_log = champion.log
+    if not champion.log.synthetic:
+        ledger.target = champion.target
     _trust_if_sound(home, ledger, min_share)
 
 
@@ -48,13 +51,15 @@ def served_graph(home: Home, trusted: Snapshot, latest: Snapshot) -> Graph:
     available = torch.where(
         rows >= 0, newest.attributes.available[rows], graph.attributes.available
     )
-    graph = replace(graph, attributes=replace(graph.attributes, available=available))
-    return graph.where(staying[graph.events.user])
+    attributes = replace(graph.attributes, listed=graph.catalogue, available=available)
+    return replace(graph, attributes=attributes).where(staying[graph.events.user])
 
 
 def _trust_if_sound(home: Home, ledger: Ledger, min_share: float) -> None:
     trusted, latest = ledger.trusted_log, ledger.latest_log
     if trusted is None or latest is None or trusted.basis != latest.basis:
+        return
+    if not all(home.snapshot(log.name).exists() for log in (trusted, latest)):
         return
     graphs = (load_graph(home.snapshot(log.name)) for log in (trusted, latest))
     if trusted.name == latest.name or share_kept(*graphs) >= min_share:

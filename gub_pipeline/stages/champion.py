@@ -1,13 +1,12 @@
 """Refitting on all data, passing the gate, and publishing."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from gub_pipeline.core.devices import pick_device
 from gub_pipeline.core.fitting import refit
-from gub_pipeline.core.recommender import Recommender
-from gub_pipeline.core.saving import load_model, save_model
+from gub_pipeline.core.saving import save_model
 from gub_pipeline.files import atomic, read_json, remove
 from gub_pipeline.publishing.ledger import Ledger, Snapshot, Version, editing, read_ledger
 from gub_pipeline.publishing.snapshots import follow_champion, offer
@@ -15,7 +14,6 @@ from gub_pipeline.stages.decision import decide
 from gub_pipeline.stages.evaluation import by_validation
 from gub_pipeline.stages.models import plan_of, trained_models
 from gub_pipeline.stages.progress import epoch_bar
-from gub_pipeline.stages.records import open_tracker
 from gub_pipeline.stages.refresh import snapshot_of
 from gub_pipeline.stages.registry import mirror_ledger
 from gub_pipeline.stages.run import Run, Summary
@@ -25,18 +23,23 @@ def publish(run: Run) -> Summary:
     """Make a version of this run's models, unless the last version was made of them."""
     home, settings, log = run.home, run.settings, snapshot_of(run, run.split.graph)
     results, ledger = read_json(home / "metrics.json"), read_ledger(home)
-    is_new = not ledger.versions or ledger.versions[-1].source != results["source"]
-    version = _new_version(run, ledger, log) if is_new else ledger.versions[-1]
+    last, before = ledger.versions[-1] if ledger.versions else None, ledger.champions
+    made = last and last.source == results["source"] and home.version(last.number).exists()
+    version = None if made else _new_version(run, ledger, log)
     with editing(home) as ledger:
         offer(home, ledger, log, run.split.graph, settings.gate.min_log_share)
-        if is_new:
+        if version is not None:
             ledger.versions.append(version)
+            if ledger.champions != before:
+                version.accepted = False
+                version.reason = "The champion was changed by hand while this one was being made."
             if version.accepted:
-                real = [n for n in ledger.champions if not ledger.version(n).log.synthetic]
-                ledger.champions = [*(ledger.champions if log.synthetic else real), version.number]
+                kin = [n for n in before if ledger.version(n).log.synthetic == log.synthetic]
+                ledger.champions = [n for n in kin if home.version(n).exists()] + [version.number]
                 follow_champion(home, ledger, settings.gate.min_log_share)
             ledger.forget_old(settings.keep.champions, settings.keep.runs)
     mirror_ledger(home)
+    version = read_ledger(home).versions[-1]
     return {
         "version": version.number,
         "candidate": version.model,
@@ -55,26 +58,8 @@ def _new_version(run: Run, ledger: Ledger, log: Snapshot) -> Version:
         remove(stale)
     with atomic(folder) as draft:
         _refit_all(run, draft)
-        candidate, accepted, reason = decide(run, ledger, log, by_validation(figures), draft)
-        validation = {
-            p: f["full"]["ndcg_at_10"] for p, f in figures[candidate]["validation"].items()
-        }
-        tags = {
-            "gub.version": str(number),
-            "gub.model": candidate,
-            "gub.data": "synthetic" if log.synthetic else "real",
-            "gub.evaluation_run": figures[candidate]["mlflow_run"],
-            "gub.decision": "accepted" if accepted else "refused",
-            "gub.reason": reason,
-        }
-        tracker = open_tracker(run)
-        with tracker.run(f"version {number}: {candidate} on all data", tags) as record:
-            record.params({"model": candidate, **asdict(run.settings.config_of(candidate))})
-            record.metrics({key: figures[candidate][key] for key in ("sampled", "full")})
-            logged = record.recommender(
-                Recommender(*load_model(draft / candidate), run.split.graph)
-            )
-            registered = tracker.registry.add(logged, record.id, tags)
+        candidate, accepted, reason = decide(run, log, by_validation(figures), draft)
+    own = figures[candidate]
     return Version(
         number=number,
         model=candidate,
@@ -83,12 +68,11 @@ def _new_version(run: Run, ledger: Ledger, log: Snapshot) -> Version:
         trained=datetime.now(UTC),
         source=results["source"],
         log=log,
-        validation=validation,
+        validation={name: part["full"]["ndcg_at_10"] for name, part in own["validation"].items()},
+        test={scope: own[scope] for scope in ("sampled", "full")},
         accepted=accepted,
         reason=reason,
-        mlflow_runs=[record.id, *(own["mlflow_run"] for own in figures.values())],
-        mlflow_url=record.url,
-        registered=registered,
+        mlflow_runs=[each["mlflow_run"] for each in figures.values()],
     )
 
 

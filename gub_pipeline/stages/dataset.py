@@ -77,10 +77,11 @@ def rules_of(run: Run) -> Rules:
 
 
 def remember_target(run: Run) -> None:
-    """Called once the target has given a model, so that a mistaken one is not kept."""
+    """Until there is a champion, whose target then counts, keep the last that gave figures."""
     if not run.synthetic:
         with editing(run.home) as ledger:
-            ledger.target = run.summary("split")["target"]
+            if ledger.champion is None or ledger.champion.log.synthetic:
+                ledger.target = run.summary("split")["target"]
 
 
 def group_triples(run: Run, out: Path) -> Summary:

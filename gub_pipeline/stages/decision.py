@@ -8,18 +8,16 @@ from gub_pipeline.core.recommender import Recommender
 from gub_pipeline.core.saving import load_graph, load_model
 from gub_pipeline.publishing import gate
 from gub_pipeline.publishing.gate import Finding
-from gub_pipeline.publishing.ledger import Ledger, Snapshot
+from gub_pipeline.publishing.ledger import Snapshot, Version, read_ledger
 from gub_pipeline.stages.evaluation import ranks_on_test
 from gub_pipeline.stages.models import trained_models
 from gub_pipeline.stages.run import Run
 
 
-def decide(
-    run: Run, ledger: Ledger, log: Snapshot, order: list[str], refitted: Path
-) -> tuple[str, bool, str]:
+def decide(run: Run, log: Snapshot, order: list[str], refitted: Path) -> tuple[str, bool, str]:
     """The candidate, whether it is accepted, and why. `order` is by validation, best first."""
     best, rule = order[0], next(name for name in order if name in SIMPLE_RULES)
-    champion = ledger.champion
+    champion = read_ledger(run.home).usable_champion(run.home)
     if champion and log.synthetic and not champion.log.synthetic:
         return best, False, "A model of synthetic data never replaces one of real logs."
     candidate = Recommender(*load_model(refitted / best), run.split.graph)
@@ -28,8 +26,8 @@ def decide(
         gate.against_rule(ranks_on_test(run, best), ranks_on_test(run, rule), rule),
     ]
     comparable = champion is not None and champion.log.basis == log.basis
-    if comparable:
-        findings += _against_the_past(run, ledger, best)
+    if champion and comparable:
+        findings += _against_the_past(run, champion, best)
     elif champion and champion.log.synthetic == log.synthetic:
         changed = "The target or the way of reading the logs changed, so the champion is no guide."
         findings.append(Finding(True, changed))
@@ -42,15 +40,15 @@ def decide(
     return best, True, " ".join(["It is the best on validation.", *remarks])
 
 
-def _against_the_past(run: Run, ledger: Ledger, name: str) -> Iterator[Finding]:
-    home, settings, champion = run.home, run.settings.gate, ledger.version(ledger.champions[-1])
-    own_log = load_graph(home.snapshot(champion.log.name))
-    # A refresh may have trusted a log that is newer than this run's, and so no measure for it.
-    trusted = ledger.trusted_log
-    if trusted is not None and trusted.listed <= run.listed:
-        yield gate.log_intact(load_graph(home.snapshot(trusted.name)), run.split.graph, settings)
-    else:
-        yield gate.log_intact(own_log, run.split.graph, settings)
+def _against_the_past(run: Run, champion: Version, name: str) -> Iterator[Finding]:
+    home, settings = run.home, run.settings.gate
+    own_log = last_sound = load_graph(home.snapshot(champion.log.name))
+    with home.lock("ledger"):  # a refresh replaces the trusted log
+        trusted = read_ledger(home).trusted_log
+        # One that is newer than this run's log is no measure for it.
+        if trusted and trusted.listed <= run.listed and home.snapshot(trusted.name).exists():
+            last_sound = load_graph(home.snapshot(trusted.name))
+    yield gate.log_intact(last_sound, run.split.graph, settings)
     yield gate.no_collapse(trained_models(run)[name].validation(), champion.validation, settings)
     holder = Recommender(*load_model(home.version(champion.number) / champion.model), own_log)
     yield gate.against_champion(ranks_on_test(run, name), holder, run.split.test, settings)

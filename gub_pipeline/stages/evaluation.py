@@ -75,8 +75,9 @@ def _measure(run: Run) -> dict[str, Any]:
         own = {**ranks_on_test(run, name).summary(), "validation": validation}
         record.metrics(own)
         record.file(run.outputs["rankings"] / f"{name}.parquet", "rankings")
-        kept = ("epochs", "seconds", "cpu_seconds", "mlflow_run", "parent_run")
-        figures[name] = own | {key: facts[key] for key in kept} | {"mlflow_url": record.url}
+        kept = ("epochs", "seconds", "cpu_seconds", "parent_run")
+        figures[name] = own | {key: facts[key] for key in kept}
+        figures[name] |= {"mlflow_run": record.id, "mlflow_url": record.url}
     data = run.summary("split")
     return {
         "synthetic": run.synthetic,

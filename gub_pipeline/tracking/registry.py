@@ -39,6 +39,9 @@ class Registry:
             )
         return self.name, str(made.version)
 
+    def has(self, run_id: str) -> bool:
+        return bool(self.client.search_model_versions(f"run_id = '{run_id}'"))
+
     def crown(self, name: str, version: str, notes: Sequence[str]) -> None:
         self.client.set_registered_model_alias(name, ALIAS, version)
         for note in notes:

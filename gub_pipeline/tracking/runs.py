@@ -12,6 +12,7 @@ from typing import Any
 
 import mlflow
 from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
@@ -19,6 +20,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from gub_pipeline.configuration import flatten
 from gub_pipeline.core.recommender import Recommender
 from gub_pipeline.core.training import Epoch
+from gub_pipeline.errors import UserError
 from gub_pipeline.files import atomic, fingerprint
 from gub_pipeline.home import Home
 from gub_pipeline.tracking.locations import is_server, sqlite_uri, tracking_uri, ui_url
@@ -35,6 +37,17 @@ def safe_name(name: str) -> str:
     """A name that MLflow takes. One that it refused would lose the whole batch."""
     name = name.replace("@", "_at_").replace("+", "_plus")
     return re.sub(r"[^\w.\- ]", "_", name, flags=re.ASCII).strip(". ")[:250]
+
+
+@contextmanager
+def _reaching(home: Home) -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        place = ui_url(home) if is_server(tracking_uri(home)) else "its store"
+        raise UserError(
+            f"MLflow cannot open {place} ({error.error_code}). Check MLFLOW_TRACKING_URI."
+        ) from None
 
 
 class Record:
@@ -101,7 +114,7 @@ class Tracker:
     def __init__(self, home: Home, name: str) -> None:
         self.home, uri = home, tracking_uri(home)
         self.owner = fingerprint(str(home / ""))  # homes may share a server
-        with home.lock("mlflow"):
+        with home.lock("mlflow"), _reaching(home):
             if uri == sqlite_uri(home / "mlflow.db") and not (home / "mlflow.db").exists():
                 with atomic(home / "mlflow.db") as draft:  # half a schema would never open again
                     mlflow.MlflowClient(sqlite_uri(draft)).search_experiments()
@@ -130,6 +143,15 @@ class Tracker:
             self.client.set_terminated(run_id, status)
 
     def reopen(self, run_id: str) -> Record:
+        """A finished run, brought back if someone deleted it, or a new one if it is gone."""
+        try:
+            if self.client.get_run(run_id).info.lifecycle_stage == "deleted":
+                self.client.restore_run(run_id)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            with self.run(f"in place of {run_id}", {}) as record:
+                return record
         return Record(self, run_id)
 
     def prune(self, kept: Collection[str], before: datetime) -> None:

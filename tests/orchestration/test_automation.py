@@ -100,7 +100,7 @@ def test_the_schedule_runs_only_after_a_change_and_undoes_no_rollback(site, daem
     monkeypatch.setenv("GUB_SEED", "1")
     assert daemon.night() == 1
     with editing(site.home) as ledger:
-        ledger.rolled_back = ledger.completed[0]
+        ledger.rolled_back = [ledger.completed[0]]
     assert (daemon.night(), daemon.tick(), daemon.tick()) == (0, [], [])
 
 

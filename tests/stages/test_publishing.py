@@ -1,6 +1,7 @@
 """The life of a home: retrains, refusals, promotions, rollbacks and pruning."""
 
 import random
+import shutil
 
 import pytest
 
@@ -111,6 +112,36 @@ def test_many_runs_take_bounded_room_and_can_still_roll_back(site):
     assert len(site.mlflow.search_model_versions()) == 2
     site.gub("rollback")
     assert (site.ledger.champions, source(site, "day5")) == ([5], "popular")
+
+
+def test_a_log_of_strangers_still_leaves_a_fallback(site):
+    site.gub("run", *RULE)
+    site.write_log([(f"other-{row[0]}", *row[1:]) for row in community_rows()])
+    assert "only the fallback" in site.gub("run", *RULE).out
+    assert len(gub_pipeline.load(site.home.root).recommend("u1")) == 10
+
+
+def test_trying_another_target_does_not_change_what_is_published(site):
+    site.gub("run", *RULE)
+    site.gub("run", *RULE, "--until", "metrics", "--target", "view")
+    assert "Target: buy" in site.gub("run", "--until", "triples").out
+
+
+def test_a_run_recovers_from_a_new_store_and_from_deleted_files(site, empty_stores, monkeypatch):
+    site.gub("run", *RULE)
+    site.mlflow.delete_run(site.metrics["models"]["popular"]["mlflow_run"])
+    site.gub("run")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonsense://here")
+    assert "do not repeat" in site.gub("rollback", status=1).err
+    other = shutil.copy(empty_stores / "mlflow.db", site.folder / "other.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{other}")
+    site.write_log(community_rows()[:900])
+    assert "refused" in site.gub("run", *RULE).out
+    assert site.mlflow.get_model_version("gub", alias(site)).tags["gub.version"] == "1"
+    for folder in ("versions", "snapshots"):
+        shutil.rmtree(site.home / folder)
+    site.gub("run", *RULE)
+    assert source(site, "u1") == "popular"
 
 
 def test_a_home_of_a_later_format_asks_for_an_upgrade(site):

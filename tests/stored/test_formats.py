@@ -11,7 +11,9 @@ import pytest
 import gub_pipeline
 
 
-@pytest.mark.parametrize("home", Path(__file__).parent.glob("format-*"), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "home", sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name
+)
 def test_a_stored_home_gives_the_same_scores(home):
     for model, expected in json.loads((home / "scores.json").read_text()).items():
         found = gub_pipeline.load(home, model).recommend("u1", 100)

@@ -61,6 +61,7 @@ class Next(Model):
     learned: Tensor  # how many of each user's triples the network has been trained on
     kinds: Tensor  # under which of the blend's KINDS each behaviour counts
     trained_until: Tensor  # the time of the last event that the network saw
+    foresees: Tensor  # whether the blend has had a time cut, to learn of requests after that time
 
     def __init__(self, config: Config, ids: Ids, rules: Rules) -> None:
         super().__init__(config, ids, rules)
@@ -71,6 +72,7 @@ class Next(Model):
         self.register_buffer("learned", torch.zeros(users, dtype=torch.int64))
         self.register_buffer("kinds", torch.full((len(ids.relation),), KINDS - 1))
         self.register_buffer("trained_until", torch.tensor(0))
+        self.register_buffer("foresees", torch.tensor(False))
         self.encoder, self.blend = Encoder(dim, len(ids.relation), config.dropout), Blend()
 
     def reserved(self, graph: Graph) -> Tensor:
@@ -99,7 +101,10 @@ class Next(Model):
         return max(1, round(epochs * min(1, 0.05 + 0.8 * new_share)))
 
     def calibrate(self, validated: Sequence[tuple[Self, Holdout]]) -> None:
-        if validated:
+        """Where most requests fall on the log's first moment, trends cannot be learned."""
+        for model in (self, *(model for model, _ in validated)):
+            model.foresees.fill_(any(holdout.protocol == "time" for _, holdout in validated))
+        if any(h.at.median() > h.visible.events.time[0] for _, h in validated):
             calibration.calibrate(self, validated)
 
     def serves(self, requests: Requests) -> Tensor:
@@ -138,7 +143,7 @@ class Next(Model):
         return other.moved_to(ids)
 
     def moment(self, requests: Requests, ahead: bool | None = None) -> Moment:
-        later = requests.at > self.trained_until
+        later = (requests.at > self.trained_until) & self.foresees
         return Moment(requests, self.kinds, later if ahead is None else later.fill_(ahead))
 
     def slates(

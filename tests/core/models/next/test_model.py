@@ -203,3 +203,14 @@ def test_a_retrain_continues_and_keeps_its_accuracy(community, device, rules):
     assert warm.continued
     assert len(warm.curves) < len(community[1].curves) / 2
     assert hit_rate(split, warm) > hit_rate(*community[:2]) - 0.05 > 0.8
+
+
+@pytest.mark.parametrize("times", ["one moment", "file order, sorted by user"])
+def test_a_log_without_real_times_is_served_as_well_as_it_is_tested(times):
+    rows = sorted(community_rows(), key=lambda row: row[0])
+    rows = [(*row[:3], 0 if times == "one moment" else n) for n, row in enumerate(rows)]
+    split = make_split(graph_of(rows), Rules("buy"))
+    model = fit(PLAN, split).model
+    served = replace(split.test, at=torch.full_like(split.test.at, split.graph.end))
+    tested, served = (rank_holdout(model, h).per_user("full", "hr") for h in (split.test, served))
+    assert served.mean() > 0.9 * tested.mean() > 0.5
