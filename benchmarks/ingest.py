@@ -34,7 +34,8 @@ with draws as (
     select
         -- One row in ten repeats the triple of the row before it.
         if(n % 10 = 9, n - 1, n) as k,
-        (1700000000 + hash(n, 3) % 30000000)::bigint as seconds
+        (1700000000 + if($ordered, n * 30000000 // $rows, hash(n, 3) % 30000000))::bigint
+            as seconds
     from range($rows) as numbers(n)
 )
 select
@@ -51,11 +52,13 @@ group by all
 """
 
 
-def generate(log: Path, rows: int, times: str) -> int:
+def generate(log: Path, rows: int, times: str, ordered: bool = False) -> int:
     sql = f"copy ({LOG.format(time=TIMES[times])}) to $log"
     with duckdb.connect() as connection:
         connection.execute("set enable_progress_bar = false")
-        return connection.execute(sql, {"rows": rows, "log": str(log)}).fetchall()[0][0]
+        return connection.execute(
+            sql, {"rows": rows, "ordered": ordered, "log": str(log)}
+        ).fetchall()[0][0]
 
 
 def bare(log: Path, folder: Path, stored: bool) -> int:
@@ -103,7 +106,7 @@ def compare(folder: Path, rows: int, args: argparse.Namespace, with_bare: bool) 
     """Run one size and give the pipeline's time."""
     with tempfile.TemporaryDirectory(dir=folder) as name:
         work, log = Path(name), Path(name) / "log.csv"
-        measure("generating", generate, log, rows, args.times)
+        measure("generating", generate, log, rows, args.times, args.ordered)
         count, wall, cpu = measure("gub-pipeline", pipeline, log, work, args.memory_limit)
         for stored in (False, True) if with_bare else ():
             label = f"bare DuckDB into {'Parquet' if stored else 'memory'}"
@@ -121,6 +124,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--then-rows", type=int, help="also run the pipeline alone on this many")
     parser.add_argument("--times", choices=TIMES, default="iso")
+    parser.add_argument("--ordered", action="store_true", help="write the rows in order of time")
     parser.add_argument("--memory-limit", default=LogOptions().reader.memory_limit)
     parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir()))
     args = parser.parse_args()

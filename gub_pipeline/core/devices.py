@@ -27,6 +27,14 @@ def product_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from returning a step's tensors to the system, only to fault them in again.
+
+    It keeps twice the largest block yet freed, up to 32 MiB: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    torch.empty(31 << 20, dtype=torch.uint8)
+
+
 @contextmanager
 def within_memory(name: str, config: object) -> Iterator[None]:
     """Turn a full GPU into a message that names this model's settings."""

@@ -3,13 +3,22 @@
 import torch
 from torch import Tensor
 
+from gub_pipeline.core.devices import keep_freed_memory
+
 BETA1, BETA2, EPSILON, MOMENTUM_DECAY = 0.9, 0.999, 1e-8, 0.004  # as in torch.optim.NAdam
+
+
+def put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
+    """torch copies rows a number at a time, so it is told that they hold fewer, wider numbers."""
+    wide = torch.complex128 if table.shape[1] % 4 == 0 else table.dtype
+    table.view(wide).index_copy_(0, rows, values.view(wide))
 
 
 class RowNadam:
     """Equal to torch.optim.NAdam when every step touches every row."""
 
     def __init__(self, table: Tensor, learning_rate: float) -> None:
+        keep_freed_memory()
         self.table, self.learning_rate = table, learning_rate
         self.means, self.squares = torch.zeros_like(table), torch.zeros_like(table)
         self.steps, self.momentum_product = 0, 1.0
@@ -31,7 +40,7 @@ class RowNadam:
         means = self.means.index_select(0, rows).lerp_(gradient, 1 - BETA1)
         squares = self.squares.index_select(0, rows).mul_(BETA2)
         squares.addcmul_(gradient, gradient, value=1 - BETA2)
-        self.means.index_copy_(0, rows, means)
-        self.squares.index_copy_(0, rows, squares)
+        put_rows(self.means, rows, means)
+        put_rows(self.squares, rows, squares)
         direction = gradient.lerp_(means, coefficients[0]).mul_(squares.add_(EPSILON**2).rsqrt_())
         return self.table.index_select(0, rows).addcmul_(direction, coefficients[1])

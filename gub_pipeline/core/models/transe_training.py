@@ -12,7 +12,7 @@ from torch.nn.functional import embedding_bag, pad
 
 from gub_pipeline.core.devices import Replay, product_dtype
 from gub_pipeline.core.graph import Graph
-from gub_pipeline.core.nadam import RowNadam
+from gub_pipeline.core.nadam import RowNadam, put_rows
 
 if TYPE_CHECKING:
     from gub_pipeline.core.models.transe import TransE
@@ -138,7 +138,7 @@ class TransETraining:
         vectors = self.optimizer.stepped(rows, gradient, coefficients)
         # Scaling users now, for the next step that reads them, keeps the stored ones at length 1.
         lengths = vectors.norm(dim=1).masked_fill_(rows >= self.sizes[0], 1)
-        self.table.index_copy_(0, rows, vectors.mul_(lengths.reciprocal_()[:, None]))
+        put_rows(self.table, rows, vectors.mul_(lengths.reciprocal_()[:, None]))
 
 
 def row_bags(touched: Tensor, spare: int) -> tuple[Tensor, Tensor, Tensor]:
