@@ -80,14 +80,14 @@ def retrain(args, log):
     print(f"continued / cold: whole run {whole:.2f}, fitting {fitting:.2f}")
 
 
-async def load(users, rate, seconds):
+async def load(users, rate, seconds, options=""):
     """Requests at a fixed rate. Latency counts from when each was due, so a stall is not hidden."""
     due, results = asyncio.Queue(), []
 
     async def connection():
         reader, writer = await asyncio.open_connection("127.0.0.1", PORT)
         while (moment := await due.get()) is not None:
-            path = f"/recommend?user={random.choice(users)}&k=10"
+            path = f"/recommend?user={random.choice(users)}&k=10{options}"
             writer.write(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
             head = await reader.readuntil(b"\r\n\r\n")
             body = await reader.readexactly(int(head.split(b"content-length: ")[1].split()[0]))
@@ -118,11 +118,13 @@ def serve(args, log):
     users = log["user"].unique().sort().to_list()
     with running(args.work, BIN / "gub", "serve", "--port", str(PORT)):
         wait_for(lambda: get("/health"))
+        time.sleep(13)  # it makes its lists
         print(f"serving {get('/health')['model']}:", asyncio.run(load(users, args.rate, 15)))
+        print("scored on request:", asyncio.run(load(users, args.rate // 2, 10, "&deny=1")))
         change = subprocess.Popen(
             [BIN / "gub", "rollback"], cwd=args.work, stdout=subprocess.DEVNULL
         )
-        print("during a rollback:", asyncio.run(load(users, args.rate, 15)))
+        print("during a rollback:", asyncio.run(load(users, args.rate, 25)))
         change.wait()
     gub(args.work, "promote")
 
@@ -150,6 +152,7 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--rate", type=int, default=1000)
     args = parser.parse_args()
+    os.environ.pop("DAGSTER_HOME", None)  # the home keeps its own history
     log = pl.read_parquet(args.shared / "data" / "travel" / "log.parquet")
     for name in args.parts:
         parts[name](args, log.sort("timestamp", maintain_order=True))

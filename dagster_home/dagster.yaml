@@ -4,6 +4,10 @@ nux:
 telemetry:
   enabled: false
 
+# At DEBUG, the default, the console gets a line for each of Dagster's own events.
+python_logs:
+  python_log_level: INFO
+
 # One retrain and one refresh at a time; the rest wait in the queue.
 concurrency:
   runs:

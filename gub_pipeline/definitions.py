@@ -6,7 +6,7 @@ from gub_pipeline.configuration import load_settings
 from gub_pipeline.orchestration import automation
 from gub_pipeline.orchestration.assets import ASSETS
 from gub_pipeline.orchestration.resource import run_resource
-from gub_pipeline.orchestration.stage import CONSOLE, KEY
+from gub_pipeline.orchestration.stage import KEY
 
 _settings = load_settings()
 
@@ -18,5 +18,4 @@ defs = dg.Definitions(
     sensors=[automation.sensor(_settings)],
     schedules=[automation.schedule(_settings)],
     executor=dg.in_process_executor,
-    loggers={"console": dg.colored_console_logger.configured(CONSOLE)},
 )

@@ -19,7 +19,7 @@ def serve(args: Namespace, overrides: dict[str, Any]) -> None:
 
     given = {f"serve.{k}": v for k in ("host", "port") if (v := getattr(args, k)) is not None}
     settings = load_settings(overrides | given, models=False)
-    run_server(Home(settings.home), settings.serve)
+    run_server(Home(settings.home), settings.serve, settings.k)
 
 
 def ui(args: Namespace, overrides: dict[str, Any]) -> None:

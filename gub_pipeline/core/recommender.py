@@ -64,6 +64,9 @@ class Lists:
     scores: Tensor
     served: Tensor  # False where the list is the fallback
 
+    def rows(self) -> Iterator[tuple[list[int], list[float], bool]]:
+        return zip(self.items.tolist(), self.scores.tolist(), self.served.tolist(), strict=True)
+
 
 class Recommender:
     """Export, HTTP and Python all ask here, and rank as evaluation does."""
@@ -104,9 +107,8 @@ class Recommender:
         for (relation, k), indices in groups.items():
             group = [queries[index] for index in indices]
             for part, lists in self.top(self._requests(group, relation), k, group):
-                rows = zip(*(column.tolist() for column in vars(lists).values()), strict=True)
-                for index, (items, scores, served) in zip(indices[part], rows, strict=True):
-                    answers[index] = self._named(items, scores, self.name if served else FALLBACK)
+                for index, row in zip(indices[part], lists.rows(), strict=True):
+                    answers[index] = self.named(*row)
                     if queries[index].reasons:
                         answers[index] = self._explained(answers[index], queries[index], relation)
         return answers
@@ -138,7 +140,7 @@ class Recommender:
         scores[row] = BARRED
         self._filter(scores, Query(**filters))
         best = scores.topk(min(k, len(scores)))
-        return self._named(best.indices.tolist(), best.values.tolist(), self.name)
+        return self.named(best.indices.tolist(), best.values.tolist())
 
     def _relation(self, behavior: str | None) -> int:
         return self.model.rules.relation(self.graph, behavior and behavior.strip().lower())
@@ -179,7 +181,11 @@ class Recommender:
             rows = ids.item.rows(query.deny)
             scores[rows[rows >= 0]] = BARRED
 
-    def _named(self, items: list[int], scores: list[float], source: str) -> list[Recommendation]:
+    def named(
+        self, items: list[int], scores: list[float], served: bool = True
+    ) -> list[Recommendation]:
+        """One row of Lists, in outside ids."""
+        source = self.name if served else FALLBACK
         return [
             Recommendation(self.graph.ids.item[item], rank, score, source)
             for rank, (item, score) in enumerate(zip(items, scores, strict=True), 1)

@@ -13,7 +13,6 @@ from gub_pipeline.stages.run import Run, Summary
 from gub_pipeline.stages.store import Shelf, code_version
 
 KEY = "gub_settings"  # of the resource that holds the Run
-CONSOLE = {"log_level": "INFO"}  # Dagster's own default prints a line for each of its events
 
 
 class Action:
@@ -147,5 +146,4 @@ def bring_up_to_date(run: Run, needed: Sequence[Action], instance: dg.DagsterIns
             definitions_of(outdated),
             instance=instance,
             resources={KEY: run},
-            run_config={"loggers": {"console": {"config": CONSOLE}}},
         )

@@ -42,6 +42,9 @@ def create_app(live: Live, settings: Serve) -> FastAPI:
             raise HTTPException(503, live.error or "No model is published yet. Run `gub run`.")
         return live.loaded
 
+    async def answer(loaded: Loaded, query: core.Query) -> list[core.Recommendation]:
+        return loaded.prepared.answer(query) or await batcher.answer(loaded.recommender, query)
+
     @app.get("/recommend", response_model=Answer)
     async def recommend(wish: Annotated[UserWish, Query()]) -> Response:
         """The best items for a user. One with no events gets what is trending, so labelled."""
@@ -49,21 +52,21 @@ def create_app(live: Live, settings: Serve) -> FastAPI:
         query = core.Query(
             wish.user, wish.k, (), wish.behavior, wish.at, reasons=wish.reasons, **wish.filters()
         )
-        return _answer(loaded, await batcher.answer(loaded.recommender, query))
+        return _answer(loaded, await answer(loaded, query))
 
     @app.post("/recommend", response_model=Answer)
     async def recommend_from_events(wish: Wish) -> Response:
         """The best items for whoever did the events sent, be they a known user or not."""
         loaded = current(wish.k)
         query = _query(wish, k=wish.k, allow=wish.allow, deny=wish.deny, tags=wish.tags)
-        return _answer(loaded, await batcher.answer(loaded.recommender, query))
+        return _answer(loaded, await answer(loaded, query))
 
     @app.post("/rank", response_model=Ranking)
     async def rank(candidates: Candidates) -> Response:
         """The given items, best first."""
         items = list(dict.fromkeys(candidates.items))
         loaded, query = current(len(items)), _query(candidates, k=len(items), allow=items)
-        found = await batcher.answer(loaded.recommender, query)
+        found = await answer(loaded, query)
         ranked = {each.item for each in found}
         return _answer(loaded, found, unranked=[item for item in items if item not in ranked])
 
@@ -85,6 +88,7 @@ def create_app(live: Live, settings: Serve) -> FastAPI:
             age_seconds=loaded.age_seconds,
             log_listed=loaded.log_listed,
             events=len(loaded.recommender.graph),
+            prepared_users=len(loaded.prepared.lists),
             warning=live.error,
         )
 

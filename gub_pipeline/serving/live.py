@@ -10,9 +10,11 @@ from gub_pipeline.core.recommender import Recommender
 from gub_pipeline.home import Home
 from gub_pipeline.publishing.ledger import Version, read_ledger
 from gub_pipeline.publishing.loading import load_recommender, serving_key
+from gub_pipeline.serving.prepared import Prepared
 
 POLL_SECONDS = 0.5
 RETRY_SECONDS = 10
+PREPARE_SECONDS = 12
 
 log = logging.getLogger("uvicorn.error")
 
@@ -23,6 +25,7 @@ class Loaded:
     version: Version
     key: str
     log_listed: datetime
+    prepared: Prepared
 
     @property
     def age_seconds(self) -> float:
@@ -32,8 +35,8 @@ class Loaded:
 class Live:
     """Requests read `loaded` once; a new model is warmed up before it takes the old one's place."""
 
-    def __init__(self, home: Home) -> None:
-        self.home = home
+    def __init__(self, home: Home, k: int = 10) -> None:
+        self.home, self.k = home, k
         self.loaded: Loaded | None = None
         self.error: str | None = None
         self.failures = 0
@@ -48,9 +51,15 @@ class Live:
                 self.error = None
             elif key != self._failed[0] or time.monotonic() > self._failed[1]:
                 recommender = load_recommender(self.home, ledger=ledger)
-                recommender.recommend(recommender.graph.ids.user[0])
-                listed = (ledger.trusted_log or champion.log).listed
-                self.loaded, self.error = Loaded(recommender, champion, key, listed), None
+                listed, prepared = (
+                    (ledger.trusted_log or champion.log).listed,
+                    Prepared(recommender, self.k),
+                )
+                new = Loaded(recommender, champion, key, listed, prepared)
+                prepared.fill(0)  # one block, to prove that it scores
+                self.loaded = self.loaded or new  # with nothing to serve, do not wait for the rest
+                prepared.fill(PREPARE_SECONDS)
+                self.loaded, self.error = new, None
         except Exception as error:  # whatever is wrong with the new model, the old one still works
             if self.error is None:
                 log.warning("The newest model does not load, so the old one stays: %s", error)
@@ -59,5 +68,6 @@ class Live:
             self._failed = key, time.monotonic() + RETRY_SECONDS
 
     def watch(self, stop: threading.Event) -> None:
-        while not stop.wait(POLL_SECONDS):
+        while not stop.is_set():
             self.poll()
+            stop.wait(POLL_SECONDS)

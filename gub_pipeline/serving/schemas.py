@@ -95,4 +95,5 @@ class Health(BaseModel):
     age_seconds: float
     log_listed: datetime = Field(description="When the files of the served log were listed.")
     events: int
+    prepared_users: int = Field(description="How many users' plain lists are made ahead.")
     warning: str | None = Field(description="Set while a newer model will not load.")

@@ -4,19 +4,21 @@ import gc
 import socket
 import sys
 import threading
+import time
 
 import torch
 import uvicorn
 
 from gub_pipeline.errors import UserError
 from gub_pipeline.home import Home
+from gub_pipeline.publishing.ledger import read_ledger
 from gub_pipeline.serving.app import create_app
 from gub_pipeline.serving.guard import is_loopback
 from gub_pipeline.serving.live import Live
 from gub_pipeline.settings import Serve
 
 
-def run_server(home: Home, settings: Serve) -> None:
+def run_server(home: Home, settings: Serve, k: int) -> None:
     host = settings.host
     if settings.token is None and not is_loopback(host):
         raise UserError(
@@ -31,16 +33,20 @@ def run_server(home: Home, settings: Serve) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     torch.set_num_threads(1)  # batches are small, and threads would only wait on each other
     sys.setswitchinterval(0.0002)  # or loading a model holds up each torch call for 5 ms
-    live, stop = Live(home), threading.Event()
-    live.poll()
+    live, stop = Live(home, k), threading.Event()
     config = uvicorn.Config(create_app(live, settings), log_level="warning", access_log=False)
     gc.freeze()  # a full collection over torch's modules would stall requests
     watcher = threading.Thread(target=live.watch, args=(stop,))
     watcher.start()
-    state = f"version {live.loaded.version.number}" if live.loaded else "once a model is published,"
-    address = f"[{host}]" if ":" in host else host
-    print(f"Serving {state} at http://{address}:{listener.getsockname()[1]}/docs", flush=True)
     try:
+        # Requests wait in the listener's queue until the champion, if there is one, has loaded.
+        while live.loaded is None and live.error is None and read_ledger(home).champion:
+            time.sleep(0.05)
+        state = (
+            f"version {live.loaded.version.number}" if live.loaded else "once a model is published,"
+        )
+        address = f"[{host}]" if ":" in host else host
+        print(f"Serving {state} at http://{address}:{listener.getsockname()[1]}/docs", flush=True)
         uvicorn.Server(config).run([listener])
     finally:
         stop.set()

@@ -38,6 +38,13 @@ def test_http_gives_the_exports_lists(published, client):
         assert items(client.post("/recommend", json={"user": user})) == expected
 
 
+def test_prepared_lists_are_the_ones_scored_on_request(client):
+    assert client.get("/health").json()["prepared_users"] == 200
+    plain = items(client.get("/recommend?user=u9"))
+    assert items(client.get("/recommend?user=u9&deny=no such")) == plain
+    assert items(client.get(f"/recommend?user=u9&deny={plain[0]}"))[:9] == plain[1:]
+
+
 def test_events_in_the_request_serve_a_stranger(client):
     events = [{"item": f"i2-{n}", "behavior": "view"} for n in range(3)]
     assert {item[:2] for item in items(client.post("/recommend", json={"events": events}))} == {
