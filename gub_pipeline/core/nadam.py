@@ -2,10 +2,17 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from gub_pipeline.core.devices import keep_freed_memory
 
 BETA1, BETA2, EPSILON, MOMENTUM_DECAY = 0.9, 0.999, 1e-8, 0.004  # as in torch.optim.NAdam
+
+
+def scaled_rows(table: Tensor, rows: Tensor, factor: float) -> Tensor:
+    """Read and scale in one pass."""
+    factors = table.new_full((len(rows), 1), factor)
+    return embedding_bag(rows[:, None], table, mode="sum", per_sample_weights=factors)
 
 
 def put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
@@ -37,8 +44,8 @@ class RowNadam:
 
     def stepped(self, rows: Tensor, gradient: Tensor, coefficients: Tensor) -> Tensor:
         """The rows' next values, for the caller to store. The gradient is overwritten."""
-        means = self.means.index_select(0, rows).lerp_(gradient, 1 - BETA1)
-        squares = self.squares.index_select(0, rows).mul_(BETA2)
+        means = scaled_rows(self.means, rows, BETA1).add_(gradient, alpha=1 - BETA1)
+        squares = scaled_rows(self.squares, rows, BETA2)
         squares.addcmul_(gradient, gradient, value=1 - BETA2)
         put_rows(self.means, rows, means)
         put_rows(self.squares, rows, squares)

@@ -6,6 +6,7 @@ items and relations lie in one table, in that order, and a step touches only its
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 TINY = 1e-6  # the least squared distance that is divided by
 SHARERS = 512  # triples that share one draw of corruptions; 2,048 of them cost accuracy
+FEW_ACTIVE = 0.15  # below this share of pairs within the margin, a CPU gains by skipping the rest
 STEPS_AT_ONCE = 512  # batches are drawn in bulk, but not an epoch's worth of a large log
 
 
@@ -37,38 +39,55 @@ def margin_gradient(
     relation's row. The gradient has a row for each user, item, corruption and relation, in order.
     """
     n, (_, groups, m), dim = triples.shape[1], corruptions.shape, table.shape[1]
-    users, items, shifts = table.index_select(0, triples.flatten()).view(3, groups, -1, dim)
-    rivals = table.index_select(0, corruptions.flatten()).view(2, groups, m, dim)
+    ends, shift = triples[:2], triples[2].expand(2, n)
+    signs = table.new_ones(2, n, 2)
+    signs[1, :, 1].neg_()
     # d(u + r, i') is measured from u + r, and d(u' + r, i) from i - r.
-    anchors = table.new_empty(2, *users.shape)
-    torch.add(users, shifts, out=anchors[0])
-    torch.sub(items, shifts, out=anchors[1])
-    gap = torch.sub(anchors[0], items, out=users)
-    true = gap.norm(dim=-1, keepdim=True)
+    parts = torch.stack([ends, shift], 2).view(-1, 2)
+    anchors = embedding_bag(parts, table, mode="sum", per_sample_weights=signs.view(-1, 2))
+    gap = table.index_select(0, triples[1])
+    gap = torch.sub(anchors[:n], gap, out=gap).view(groups, -1, dim)
+    anchors, true = anchors.view(2, groups, -1, dim), gap.norm(dim=-1)
+    rivals = table.index_select(0, corruptions.flatten()).view(2, groups, m, dim)
 
+    # Each pair has a cell in [2, groups, m, triples of a group].
     low_anchors, low_rivals = anchors.to(dtype), rivals.to(dtype)
-    squared = anchors.norm(dim=-1, keepdim=True).square_() + rivals.square().sum(-1)[:, :, None]
-    squared.add_(low_anchors @ low_rivals.mT, alpha=-2).clamp_(min=TINY)
+    squared = anchors.norm(dim=-1).square_()[:, :, None] + rivals.norm(dim=-1).square_()[..., None]
+    squared.add_(low_rivals @ low_anchors.mT, alpha=-2).clamp_(min=TINY)
     inverse = squared.rsqrt()
-    losses = torch.addcmul(true + margin, squared, inverse, value=-1).relu_()
-    losses.masked_fill_(triples[:2].flip(0).view(2, groups, -1, 1) == corruptions[:, :, None], 0)
+    losses = torch.addcmul((true + margin)[:, None], squared, inverse, value=-1).relu_()
+    own = ends.flip(0).view(2, groups, 1, -1).int()
+    losses.mul_(torch.ne(own, corruptions[..., None].int(), out=squared))
     active = torch.sign(losses, out=squared)
-    weights = inverse.mul_(active)
+    weights, counts = inverse.mul_(active), active.sum(-2).sum(0)
+    skip = table.is_cpu and dtype == table.dtype and counts.sum() < FEW_ACTIVE * active.numel()
+    product = sparse_product if skip else torch.matmul
 
     sizes, low_weights = [2 * n, 2 * groups * m, len(relations)], weights.to(dtype)
     gradient = table.new_empty(sum(sizes), dim)
-    of_anchors, of_rivals, of_relations = gradient.split(sizes)
-    of_anchors, of_rivals = of_anchors.view_as(anchors), of_rivals.view_as(rivals)
-    pulled = low_weights.mT @ low_anchors
-    torch.addcmul(pulled, weights.sum(-2)[..., None], rivals, value=-1, out=of_rivals)
-    pulled = low_weights @ low_rivals
-    torch.addcmul(pulled, weights.sum(-1, keepdim=True), anchors, value=-1, out=of_anchors)
-    pull = active.sum(-1, keepdim=True).sum(0) / true.clamp_(min=TINY**0.5)
-    of_users = of_anchors[0].addcmul_(gap, pull)
-    of_shifts = torch.sub(of_users, of_anchors[1], out=shifts).view(n, dim)
-    torch.mm((relations[:, None] == triples[2]).to(table), of_shifts, out=of_relations)
+    of_ends, of_rivals, of_relations = gradient.split(sizes)
+    of_anchors, of_rivals = of_ends.view_as(anchors), of_rivals.view_as(rivals)
+    pulled = product(low_weights, low_anchors)
+    torch.addcmul(pulled, weights.sum(-1, keepdim=True), rivals, value=-1, out=of_rivals)
+    pulled = product(low_weights.mT, low_rivals)
+    torch.addcmul(pulled, weights.sum(-2)[..., None], anchors, value=-1, out=of_anchors)
+    pull = (counts / true.clamp_(min=TINY**0.5))[..., None]
+    of_anchors[0].addcmul_(gap, pull)
+    uses = (relations[:, None, None] == shift) * signs[:, :, 1]
+    torch.mm(uses.flatten(1), of_ends, out=of_relations)
     of_anchors[1].addcmul_(gap, pull, value=-1)
     return losses.sum(), gradient
+
+
+def sparse_product(weights: Tensor, vectors: Tensor) -> Tensor:
+    """weights @ vectors, skipping the zeros: the pairs that are past the margin."""
+    rows, width = weights.shape[-2:]
+    cells = torch.from_numpy(np.flatnonzero(weights.bool().numpy()))
+    starts = torch.searchsorted(cells, torch.arange(0, weights.numel(), width))
+    parts = cells // (rows * width) * width + cells % width
+    table, factors = vectors.flatten(0, -2), weights.take(cells)
+    sums = embedding_bag(parts, table, starts, mode="sum", per_sample_weights=factors)
+    return sums.view(*weights.shape[:-1], -1)
 
 
 class TransETraining:
@@ -137,8 +156,10 @@ class TransETraining:
         gradient = embedding_bag(order, gradient, starts, mode="sum")
         vectors = self.optimizer.stepped(rows, gradient, coefficients)
         # Scaling users now, for the next step that reads them, keeps the stored ones at length 1.
-        lengths = vectors.norm(dim=1).masked_fill_(rows >= self.sizes[0], 1)
-        put_rows(self.table, rows, vectors.mul_(lengths.reciprocal_()[:, None]))
+        users = vectors[: triples.shape[1] + corruptions[1].numel()]  # all are among these
+        lengths = users.norm(dim=1).masked_fill_(rows[: len(users)] >= self.sizes[0], 1)
+        users.mul_(lengths.reciprocal_()[:, None])
+        put_rows(self.table, rows, vectors)
 
 
 def row_bags(touched: Tensor, spare: int) -> tuple[Tensor, Tensor, Tensor]:
