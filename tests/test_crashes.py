@@ -4,11 +4,14 @@ import multiprocessing
 import os
 import random
 import resource
+import sqlite3
 import sys
 import time
+from types import SimpleNamespace
 
 import gub_pipeline
 from gub_pipeline.cli import main
+from gub_pipeline.commands import run as run_command
 from tests.sites import later_rows
 
 # Runs start from a process that has done the imports, so that kills land in the work itself.
@@ -58,6 +61,15 @@ def test_runs_killed_at_random_moments(site, request):
         assert_next_run_succeeds(site, f"day{day}")
         if kills == request.config.getoption("--kills"):
             break
+
+
+def test_a_full_disk_gets_one_line(site, monkeypatch):
+    def fail(*arguments):
+        raise sqlite3.OperationalError("disk I/O error")
+
+    monkeypatch.setattr(run_command, "materialize", fail)
+    monkeypatch.setattr(run_command, "disk_usage", lambda path: SimpleNamespace(free=0))
+    assert "is full" in site.gub("run", status=1).err
 
 
 def test_a_run_whose_writes_fail(site):

@@ -3,9 +3,11 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from shutil import disk_usage
 from typing import Any
 
 from gub_pipeline.configuration import load_settings
+from gub_pipeline.errors import UserError
 from gub_pipeline.files import read_json
 from gub_pipeline.home import Home
 from gub_pipeline.orchestration.assets import lane_for
@@ -13,6 +15,8 @@ from gub_pipeline.orchestration.launch import materialize
 from gub_pipeline.publishing.ledger import read_ledger
 from gub_pipeline.stages.run import Run
 from gub_pipeline.tables import as_text, metrics_table
+
+LITTLE_ROOM = 16 << 20  # bytes
 
 
 def run(args: Namespace, overrides: dict[str, Any]) -> None:
@@ -33,6 +37,13 @@ def run_until(asset: str, overrides: dict[str, Any]) -> Run:
         started = Run(settings, lane)
         materialize(started, asset)
         return started
+    except Exception as error:  # each library has its own way to say that the disk is full
+        if not isinstance(error, UserError) and disk_usage(lock.lock_file).free < LITTLE_ROOM:
+            raise UserError(
+                f"The disk of {settings.home} is full. Free some room and run again; "
+                "what was published is whole."
+            ) from None
+        raise
     finally:
         lock.release()
 

@@ -13,6 +13,9 @@ ALIAS = "champion"
 def as_default(client: MlflowClient) -> Iterator[None]:
     """Logging and registering a model look at MLflow's global store, whichever client asks."""
     previous = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    if previous == client.tracking_uri:  # setting it would outlast the variable that named it
+        yield
+        return
     mlflow.set_tracking_uri(client.tracking_uri)
     try:
         yield

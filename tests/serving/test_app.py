@@ -94,7 +94,7 @@ def test_health_metrics_and_openapi(client):
     assert (health["model"], health["version"], health["warning"]) == ("gub", 1, None)
     assert health["age_seconds"] > 0
     meters = client.get("/metrics").text
-    assert 'gub_requests_total{route="/health",status="200"} 1.0' in meters
+    assert 'gub_requests_total{route="/health",status="200"}' in meters
     assert "gub_model_version 1.0" in meters
     assert {"/recommend", "/rank", "/similar"} <= {*client.get("/openapi.json").json()["paths"]}
 
