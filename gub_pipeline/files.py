@@ -7,6 +7,8 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -47,3 +49,11 @@ def read_json(path: Path) -> Any:
 def fingerprint(*parts: Any) -> str:
     """A short name for some values, the same in every process."""
     return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:16]
+
+
+@cache
+def code_version(subpackage: str = "") -> str:
+    """A digest of the installed code and SQL, so that no upgrade leaves an old output in use."""
+    package = Path(str(files("gub_pipeline")))
+    sources = sorted([*(package / subpackage).rglob("*.py"), *(package / "sql").glob("*.sql")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

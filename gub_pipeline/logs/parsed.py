@@ -5,14 +5,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from importlib import resources
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from gub_pipeline.files import code_version
 from gub_pipeline.logs.accounting import IGNORED, Accounting, FileCount, check_rejected, short
 from gub_pipeline.logs.database import Connection, exactly, select, write, writer
 from gub_pipeline.logs.manifest import LogFile, Manifest
@@ -62,7 +61,7 @@ def parse_files(
     folder.mkdir(parents=True, exist_ok=True)
     keys = [
         hashlib.sha256(
-            ascii((file.digest, file.partitions, settings, code_version())).encode()
+            ascii((file.digest, file.partitions, settings, code_version("logs"))).encode()
         ).hexdigest()[:40]
         for file in manifest.files
     ]
@@ -169,11 +168,3 @@ def _notes(parsed: list[Parsed]) -> list[str]:
         f"{names[0]}{f' and {len(names) - 1:,} more' if names[1:] else ''}: {note}"
         for note, names in files.items()
     ]
-
-
-@cache
-def code_version() -> str:
-    """A digest of the code and SQL that read files."""
-    package = Path(str(resources.files("gub_pipeline")))
-    sources = sorted([*(package / "logs").rglob("*.py"), *(package / "sql").glob("*.sql")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -6,11 +6,11 @@ from typing import Any
 
 import dagster as dg
 
-from gub_pipeline.files import fingerprint, read_json, write_json
+from gub_pipeline.files import code_version, fingerprint, read_json, write_json
 from gub_pipeline.orchestration.metadata import as_message, as_metadata
 from gub_pipeline.stages.checks import Verdict
 from gub_pipeline.stages.run import Run, Summary
-from gub_pipeline.stages.store import Shelf, code_version
+from gub_pipeline.stages.store import Shelf
 
 KEY = "gub_settings"  # of the resource that holds the Run
 

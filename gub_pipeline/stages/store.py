@@ -1,23 +1,12 @@
 """Stage outputs, each filed under a fingerprint of all that it depends on."""
 
 from collections.abc import Callable
-from functools import cache
-from hashlib import sha256
-from importlib.resources import files
 from pathlib import Path
 
 from gub_pipeline.files import atomic, read_json, remove, write_json
 from gub_pipeline.stages.run import Run, Summary
 
 SPARE_OUTPUTS = 1  # beside those in use, so that undoing a change costs nothing
-
-
-@cache
-def code_version() -> str:
-    """A digest of the installed code, so that no upgrade leaves an outdated output in use."""
-    package = Path(str(files("gub_pipeline")))
-    sources = sorted([*package.rglob("*.py"), *(package / "sql").rglob("*.sql")])
-    return sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
 class Shelf:
