@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
+from gub_pipeline.core.devices import keep_freed_memory
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
@@ -55,6 +56,7 @@ class Model(nn.Module):
 
     def __init__(self, config: Any, ids: Ids, rules: Rules) -> None:
         super().__init__()
+        keep_freed_memory()
         self.config, self.ids, self.rules = config, ids, rules
         self.register_buffer("trained_users", torch.zeros(len(ids.user), dtype=torch.bool))
         self.register_buffer("trained_items", torch.zeros(len(ids.item), dtype=torch.bool))

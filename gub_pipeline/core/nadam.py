@@ -4,8 +4,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from gub_pipeline.core.devices import keep_freed_memory
-
 BETA1, BETA2, EPSILON, MOMENTUM_DECAY = 0.9, 0.999, 1e-8, 0.004  # as in torch.optim.NAdam
 
 
@@ -25,7 +23,6 @@ class RowNadam:
     """Equal to torch.optim.NAdam when every step touches every row."""
 
     def __init__(self, table: Tensor, learning_rate: float) -> None:
-        keep_freed_memory()
         self.table, self.learning_rate = table, learning_rate
         self.means, self.squares = torch.zeros_like(table), torch.zeros_like(table)
         self.steps, self.momentum_product = 0, 1.0

@@ -32,8 +32,7 @@ class Attention(nn.Module):
         most = zeros.scatter_reduce(0, edges.rows, logits.detach(), "amax", include_self=False)
         weights = (logits - most[edges.rows]).exp()
         weights = weights / lookup(zeros.index_add(0, edges.rows, weights), edges.rows)
-        messages = lookup(columns, edges.columns) * weights[:, None]
-        return torch.zeros_like(rows).index_add(0, edges.rows, messages)
+        return edges.times(columns, weights)
 
 
 class DiagStyle(Towered):

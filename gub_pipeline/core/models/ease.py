@@ -15,7 +15,7 @@ from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
 from gub_pipeline.errors import UserError
 
-BLOCK_VALUES = 1 << 24
+BLOCK_VALUES = 1 << 22
 COPIES = 8  # of the items x items matrix: the solver's, the checkpoints', and those being saved
 
 
@@ -41,12 +41,12 @@ class EASE(Autoencoder):
 
     def learn(self, graph: Graph, pairs: Pairs, planned: int) -> Iterator[float]:
         items, l2 = pairs.columns.unique(), self.config.l2
-        matrix = _gram(pairs.transposed().select(items))
-        matrix.diagonal().add_(l2)
-        matrix, failed = torch.linalg.cholesky_ex(matrix)
-        if failed:
-            raise UserError(f"ease cannot be solved for this log at ease.l2={l2:g}. Raise it.")
-        matrix = torch.cholesky_inverse(matrix)
+        users_of = pairs.select(pairs.rows.unique()).transposed().select(items)
+        if users_of.width < len(items):  # Woodbury's identity inverts the smaller side
+            matrix = _product(users_of, _inverse(users_of.transposed(), l2)).div_(-l2)
+            matrix.diagonal().add_(1 / l2)
+        else:
+            matrix = _inverse(users_of, l2)
         loss = float((1 / matrix.diagonal() - l2).sum()) / len(pairs)  # the objective's minimum
         matrix.div_(-matrix.diagonal()).fill_diagonal_(0)
         self.weights.zero_()[items[:, None], items] = matrix
@@ -69,13 +69,26 @@ class EASE(Autoencoder):
         ]
 
 
-def _gram(users_of: Pairs) -> Tensor:
-    """How many users each two items share."""
-    items, users = users_of.shape
-    gram = torch.empty(items, items, device=users_of.rows.device)
-    parts = min(items * users // BLOCK_VALUES + 1, items)
-    for part, rows in zip(users_of.split(parts), gram.tensor_split(parts), strict=True):
-        dense = gram.new_zeros(users, len(rows))
-        dense[part.columns, part.rows] = 1
-        rows.copy_(users_of.times(dense).T)
-    return gram
+def _inverse(rows: Pairs, l2: float) -> Tensor:
+    """The inverse of X Xᵀ + l2 I."""
+    matrix = _product(rows)
+    matrix.diagonal().add_(l2)
+    matrix, failed = torch.linalg.cholesky_ex(matrix)
+    if failed:
+        raise UserError(f"ease cannot be solved for this log at ease.l2={l2:g}. Raise it.")
+    return torch.cholesky_inverse(matrix).mT  # symmetric, and so laid out by rows
+
+
+def _product(rows: Pairs, middle: Tensor | None = None) -> Tensor:
+    """X M Xᵀ for a symmetric M. With none, how many columns each two rows share."""
+    height, width = rows.shape
+    product = torch.empty(height, height, device=rows.rows.device)
+    parts = min(height * width // BLOCK_VALUES + 1, height)
+    for part, block in zip(rows.split(parts), product.tensor_split(parts), strict=True):
+        if middle is None:
+            dense = product.new_zeros(width, len(block))
+            dense[part.columns, part.rows] = 1
+        else:
+            dense = part.times(middle).T.contiguous()
+        block.copy_(rows.times(dense).T)
+    return product

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, linear, silu
+from torch.nn.functional import dropout, linear, pad, scaled_dot_product_attention, silu
 
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.model import Span, setting
@@ -21,6 +21,7 @@ from gub_pipeline.core.vectors import lookup, table
 LAYERS, ENCODER_PASSES = 5, 3
 PRIOR_WEIGHTS = (3 / 20, 3 / 4, 1 / 10)  # the standard normal, the old posterior, a wide normal
 WIDE_LOG_VARIANCE = 10.0
+BLOCK_SCORES = 1 << 22
 
 
 class Encoder(nn.Module):
@@ -86,8 +87,6 @@ class RecVAE(Autoencoder):
     def learn(self, graph: Graph, pairs: Pairs, planned: int) -> Iterator[float]:
         config, pairs = self.config, pairs.select(pairs.rows.unique())
         items = pairs.columns.unique()
-        column = items.new_zeros(len(self.items))
-        column[items] = torch.arange(len(items), device=graph.device)
         users = len(pairs.counts)
         steps = ceil(users / config.batch_size)
 
@@ -112,28 +111,53 @@ class RecVAE(Autoencoder):
             """Of the encoder as it stands: the decoder's input, and then the next prior."""
             return torch.cat([self.encoder(own) for own in pairs.split(steps)])
 
-        def surprise(own: Pairs, latent: Tensor, decoder: Iterable[Tensor]) -> Tensor:
-            chances = linear(latent, *(lookup(part, items) for part in decoder))
-            places = own.rows * len(items) + column[own.columns]
-            return -lookup(chances.log_softmax(1).flatten(), places).sum()
+        def decoder() -> Tensor:
+            return torch.cat([self.items, self.biases[:, None]], 1)
 
         def encoder_loss(batch: Tensor, own: Pairs) -> Tensor:
             posterior = self.encoder(own, config.dropout)
             latent = _draw(posterior)
             divergence = _log_density(latent, posterior) - log_prior(latent, old[batch])
             penalty = config.gamma * (own.counts * divergence.sum(1)).sum()
-            return surprise(own, latent, (self.items.detach(), self.biases.detach())) + penalty
+            return surprise_slope(own, latent, fixed, among) + penalty
 
         def decoder_loss(batch: Tensor, own: Pairs) -> Tensor:
-            return surprise(own, _draw(old[batch]), (self.items, self.biases))
+            return surprise(own, _draw(old[batch]), decoder(), items)
 
         of_encoder, of_decoder = adam(self.encoder.parameters()), adam([self.items, self.biases])
         old = posteriors()
         while True:
-            losses = [one_pass(of_encoder, encoder_loss) for _ in range(ENCODER_PASSES)]
+            fixed = decoder().detach()
+            among = fixed[items]
+            for _ in range(ENCODER_PASSES):
+                one_pass(of_encoder, encoder_loss)
             old = posteriors()
-            one_pass(of_decoder, decoder_loss)
-            yield losses[-1]
+            yield one_pass(of_decoder, decoder_loss)
+
+
+def surprise(own: Pairs, latent: Tensor, decoder: Tensor, items: Tensor) -> Tensor:
+    """-log of the chance of the users' own items among `items`. A decoder row ends in its bias.
+
+    Its gradient is in `decoder` alone, and is gathered a block of users at a time.
+    """
+    points, among = pad(latent, (0, 1), value=1), lookup(decoder, items)
+    size, slope, sums = max(BLOCK_SCORES // len(items), 1), torch.zeros_like(among), []
+    with torch.no_grad():
+        for some, counts in zip(points.split(size), own.counts.split(size), strict=True):
+            logits = some @ among.T
+            highest = logits.amax(1)
+            chances = torch.softmax(logits, 1, out=logits)
+            sums.append((counts * (highest - chances.amax(1).log())).sum())
+            slope.addmm_(chances.T, some * counts[:, None])
+    along = ((among - among.detach()) * slope).sum()
+    return torch.stack(sums).sum() + along - (points * own.times(decoder)).sum()
+
+
+def surprise_slope(own: Pairs, latent: Tensor, decoder: Tensor, among: Tensor) -> Tensor:
+    """Has the gradient of `surprise` in `latent` alone, which is one attention over the items."""
+    points, keys = pad(latent, (0, 1), value=1), among[None, None]
+    expected = scaled_dot_product_attention(points.detach()[None, None], keys, keys, scale=1)[0, 0]
+    return (points * (own.counts[:, None] * expected - own.times(decoder))).sum()
 
 
 def _draw(normal: Tensor) -> Tensor:

@@ -54,11 +54,13 @@ def test_the_gradient_of_dots_is_right():
 
 
 @pytest.mark.parametrize(("name", "behaviors"), [("ease", {"buy"}), ("ease+", {"buy", "view"})])
-def test_ease_is_a_ridge_regression_of_each_item_on_the_others(name, behaviors, monkeypatch):
+@pytest.mark.parametrize("users", [8, 30], ids=["fewer users than items", "more"])
+def test_ease_is_a_ridge_regression_of_each_item_on_the_others(name, behaviors, users, monkeypatch):
     monkeypatch.setattr(ease, "BLOCK_VALUES", 70)
-    graph = graph_of(ROWS)
+    rows = community_rows(users, groups=2, items_each=10, events_each=6)
+    graph = graph_of(rows)
     ones = np.zeros((len(graph.ids.user), len(graph.ids.item)))
-    for user, behavior, item, _ in ROWS:
+    for user, behavior, item, _ in rows:
         if behavior in behaviors:
             ones[graph.ids.user.row(user), graph.ids.item.row(item)] = 1
     expected = np.empty_like(ones)
@@ -118,6 +120,19 @@ def test_neumf_s_halves_train_apart_and_then_together():
 
     assert torch.equal(product(2, width=8), product(2, width=16))
     assert not torch.equal(product(1, width=8), product(1, width=16))
+
+
+def test_recvae_s_gradients_are_those_of_a_plain_softmax(monkeypatch):
+    monkeypatch.setattr(recvae, "BLOCK_SCORES", 12)
+    own, dense = sparse_and_dense()
+    latent, decoder = (torch.randn(*shape, requires_grad=True) for shape in ((7, 3), (5, 4)))
+    plain = -(dense * (latent @ decoder[:, :3].T + decoder[:, 3]).log_softmax(1)).sum()
+    ours = recvae.surprise(own, latent.detach(), decoder, torch.arange(5))
+    slope = recvae.surprise_slope(own, latent, decoder.detach(), decoder.detach())
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(f, [latent, decoder]) for f in (ours + slope, plain))
+    )
 
 
 def test_recvae_s_prior_is_the_paper_s_mixture():
