@@ -16,11 +16,12 @@ import torch
 from gub_pipeline.core.devices import reproducible
 from gub_pipeline.core.fitting import Plan, fit
 from gub_pipeline.core.graph import Attributes, Events, Graph, Ids
+from gub_pipeline.core.keys import occurrence
 from gub_pipeline.core.metrics import Ranks, interval
 from gub_pipeline.core.models.next import calibration, signals
 from gub_pipeline.core.models.next.blend import Blend
 from gub_pipeline.core.models.next.model import Next
-from gub_pipeline.core.protocols import PROTOCOLS, occurrence
+from gub_pipeline.core.protocols import PROTOCOLS
 from gub_pipeline.core.ranking import rank_holdout
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules

@@ -72,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--host", help="default 127.0.0.1; any other needs GUB_SERVE_TOKEN")
     add("--port", type=int, metavar="N", help="default 8000")
 
+    command("worker", "servers", "Lend this host to the runs of a home on a shared disk.")
     command("status", "status", "Show the champion, and the gate's decisions.")
     command("rollback", "manual", "Restore the previous champion.")
     add = command("promote", "manual", "Publish a version that the gate refused.")

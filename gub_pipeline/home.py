@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
 
 @dataclass(frozen=True)
@@ -24,3 +24,10 @@ class Home:
     def lock(self, name: str) -> BaseFileLock:
         """A lock between processes, which the system frees if its holder dies."""
         return FileLock(self / "locks" / f"{name}.lock", is_singleton=True)
+
+    def is_locked(self, name: str) -> bool:
+        try:
+            with self.lock(name).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True

@@ -108,6 +108,25 @@ class Study(Section):
     )
 
 
+class Cluster(Section):
+    workers: int = Field(
+        default=1,
+        ge=1,
+        le=256,
+        description="Processes on each host that train and export together: one for each GPU.",
+    )
+    hosts: int = Field(
+        default=1, ge=1, le=256, description="Hosts that take part. The others run `gub worker`."
+    )
+    timeout_seconds: float = Field(
+        default=300, ge=1, le=1e6, description="How long a silent worker is waited for."
+    )
+
+    @property
+    def size(self) -> int:
+        return self.workers * self.hosts
+
+
 class Serve(Section):
     host: str = Field(
         default="127.0.0.1", description="The address to listen on. Off loopback, set a token."
@@ -160,6 +179,15 @@ class Settings(LogOptions):
         description="Where to train: auto, cpu, cuda or cuda:N.",
     )
     k: int = Field(default=10, ge=1, le=1000, description="Items for each user in the export.")
+    index_items: int = Field(
+        default=100_000,
+        ge=10_000,
+        description="Above this many items, a CPU finds lists with a nearest-neighbour index.",
+    )
+    checkpoint_seconds: float = Field(
+        default=60, ge=0, description="How often training is saved, for a failed run to resume."
+    )
+    cluster: Cluster = Field(default=Cluster(), description="Several GPUs or machines.")
     retrain: Retrain = Field(default=Retrain(), description="The sensor and the schedule.")
     gate: Gate = Field(default=Gate(), description="When a new model is refused.")
     keep: Keep = Field(default=Keep(), description="What is spared when old outputs are pruned.")

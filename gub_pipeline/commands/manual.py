@@ -26,7 +26,7 @@ def rollback(args: Namespace, overrides: dict[str, Any]) -> None:
 def _announce(settings: Settings, version: Version) -> None:
     print(f"The champion is now {describe(version)}.", flush=True)
     try:
-        export_champion(Home(settings.home), None, settings.device)
+        export_champion(settings)
         registry.mirror_ledger(Home(settings.home))
     except (UserError, OSError) as error:
         raise UserError(

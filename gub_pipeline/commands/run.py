@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from shutil import disk_usage
 from typing import Any
 
+from polars import read_parquet_metadata
+
 from gub_pipeline.configuration import load_settings
 from gub_pipeline.errors import UserError
 from gub_pipeline.files import read_json
@@ -13,6 +15,7 @@ from gub_pipeline.home import Home
 from gub_pipeline.orchestration.assets import lane_for
 from gub_pipeline.orchestration.launch import materialize
 from gub_pipeline.publishing.ledger import read_ledger
+from gub_pipeline.serving.index import EXACT
 from gub_pipeline.stages.run import Run
 from gub_pipeline.tables import as_text, metrics_table
 
@@ -72,7 +75,9 @@ def _account(run: Run) -> Iterator[str]:
     if "served_log" in run.acted:
         yield "The refresh is done; `gub status` shows which log is served."
     if "recommendations" in run.acted:
-        yield f"Every user's top {run.settings.k}: {home / 'recommendations.parquet'}"
+        search = read_parquet_metadata(run.home / "recommendations.parquet")["gub.search"]
+        found = f" (the search is {search})" * (search != EXACT)
+        yield f"Every user's top {run.settings.k}{found}: {home / 'recommendations.parquet'}"
 
 
 def _test_words(results: dict[str, Any]) -> str:

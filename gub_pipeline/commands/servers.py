@@ -1,4 +1,4 @@
-"""The commands that keep running: `gub serve`, `gub ui` and `gub mlflow`."""
+"""The commands that keep running: `gub serve`, `gub worker`, `gub ui` and `gub mlflow`."""
 
 import json
 import os
@@ -18,8 +18,15 @@ def serve(args: Namespace, overrides: dict[str, Any]) -> None:
     from gub_pipeline.serving.server import run_server
 
     given = {f"serve.{k}": v for k in ("host", "port") if (v := getattr(args, k)) is not None}
-    settings = load_settings(overrides | given, models=False)
-    run_server(Home(settings.home), settings.serve, settings.k)
+    run_server(load_settings(overrides | given, models=False))
+
+
+def worker(args: Namespace, overrides: dict[str, Any]) -> None:
+    from gub_pipeline.stages.cluster import join_jobs
+
+    home = load_settings(overrides, models=False).home
+    print(f"Waiting for the jobs of {home}. Ctrl-C stops it.", flush=True)
+    join_jobs(Home(home))
 
 
 def ui(args: Namespace, overrides: dict[str, Any]) -> None:

@@ -61,7 +61,8 @@ class Replay:
     and freeing a graph while another is being captured is an error.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, capture: bool = True) -> None:
+        self.capture = capture
         self.graph: torch.cuda.CUDAGraph | None = None
         self.inputs: list[Tensor] = []
 
@@ -72,7 +73,7 @@ class Replay:
             self.graph.replay()
             return
         step(*inputs)  # a real step, which also warms the libraries up
-        if inputs[0].is_cuda:
+        if self.capture and inputs[0].is_cuda:
             self.graph, self.inputs = torch.cuda.CUDAGraph(), [given.clone() for given in inputs]
             with torch.cuda.graph(self.graph):
                 step(*self.inputs)

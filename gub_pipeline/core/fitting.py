@@ -17,6 +17,8 @@ from torch import Tensor
 
 from gub_pipeline.core.devices import reproducible, within_memory
 from gub_pipeline.core.graph import DAY, Graph
+from gub_pipeline.core.journal import Epoch, Journal
+from gub_pipeline.core.keys import among, distinct
 from gub_pipeline.core.leaks import answer_keys
 from gub_pipeline.core.memory import require_memory
 from gub_pipeline.core.metrics import Ranks
@@ -24,7 +26,7 @@ from gub_pipeline.core.model import Model
 from gub_pipeline.core.models import model_class
 from gub_pipeline.core.ranking import rank_holdout
 from gub_pipeline.core.split import Split
-from gub_pipeline.core.training import Epoch, Trainer
+from gub_pipeline.core.training import Trainer
 
 MIN_SHARED_WITH_PARENT = 0.6
 
@@ -34,7 +36,7 @@ class Checkpoint:
     """A model as it met one validation holdout, for a later run to continue from."""
 
     model: Model
-    seen: Tensor  # the answer keys of all that it, or any ancestor, was trained on
+    seen: Tensor  # the answer keys, in order, of all that it, or any ancestor, was trained on
     epochs: int  # how many it took from cold
 
 
@@ -47,6 +49,7 @@ class Plan:
     seed: int = 0
     window_days: float | None = None
     watch: Callable[[Epoch], None] = lambda epoch: None
+    journal: Journal | None = None
 
     def recent(self, graph: Graph) -> Graph:
         if self.window_days is None:
@@ -70,7 +73,7 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
     """Train on the split's device. A parent that has seen a held-out answer is passed over."""
     started, cpu_started = time.perf_counter(), time.process_time()
     graph, rules = split.graph, split.rules
-    trainer, most = Trainer(plan.name, plan.watch), getattr(plan.config, "epochs", 1)
+    trainer, most = Trainer(plan.name, plan.watch, plan.journal), getattr(plan.config, "epochs", 1)
     needed = model_class(plan.name).footprint(plan.config, graph.ids)
     require_memory(plan.name, needed, graph.device)
     with reproducible(plan.seed, graph.device), within_memory(plan.name, plan.config):
@@ -79,29 +82,30 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
         usable = torch.ones_like(split.test.shown)
         if split.validations:
             widest = split.validations[-1]
-            usable[widest.shown] = ~result.model.reserved(widest.visible)
+            usable.masked_scatter_(widest.shown, ~result.model.reserved(widest.visible))
         for step, holdout in enumerate(split.validations):
             studied = split.training_graph(step, usable)
             shown, phase = plan.recent(studied), holdout.protocol
-            keys = answer_keys(graph, shown.events, rules.repeats).unique()
+            keys = distinct(answer_keys(graph, shown.events, rules.repeats))
             start = (parent or {}).get(phase)
             if start is not None and _is_blind(start, split, step) and _is_kin(start, keys):
                 result.model = start.model.moved_to(graph.ids, rules).to(graph.device)
                 result.epochs, result.continued, seen = start.epochs, True, start.seen.to(seen)
-                new_share = 1 - float(torch.isin(keys, seen).float().mean())
+                new_share = 1 - int(among(keys, seen).count_nonzero()) / max(len(keys), 1)
                 epochs = result.model.catch_up(result.epochs, new_share)
                 trainer.train(result.model, shown, phase, epochs, holdout)
             else:
                 stopping = result.model.stopping(holdout)
                 result.epochs += trainer.train(result.model, shown, phase, most, stopping)
-            seen, known = torch.cat([seen, keys]).unique(), len(studied.triples)
+            seen, known = distinct(torch.cat([seen, keys])), studied.triple_count
             result.checkpoints[phase] = Checkpoint(_copy(result.model), seen, result.epochs)
+            del studied, shown, keys  # each is about as large as the log
         validated = [(result.checkpoints[h.protocol].model, h) for h in split.validations]
         result.model.calibrate(validated)
         result.validation = {h.protocol: rank_holdout(model, h) for model, h in validated}
         shown = split.test.visible
         if validated:
-            epochs = result.model.catch_up(result.epochs, 1 - known / len(shown.triples))
+            epochs = result.model.catch_up(result.epochs, 1 - known / shown.triple_count)
             trainer.train(result.model, plan.recent(shown), "test", min(epochs, most))
         else:
             result.epochs = trainer.train(result.model, plan.recent(shown), "test", most)
@@ -114,22 +118,24 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
 def refit(plan: Plan, model: Model, epochs: int, split: Split) -> Model:
     """A tested model, which took `epochs` from cold, trained on until it knows the whole log."""
     graph, model = split.graph, _copy(model).to(split.graph.device)
-    new_share = 1 - len(split.test.visible.triples) / len(graph.triples)
+    new_share = (
+        1 - int((split.test.shown & graph.events.first).count_nonzero()) / graph.triple_count
+    )
     epochs = min(model.catch_up(epochs, new_share), getattr(plan.config, "epochs", 1))
     with reproducible(plan.seed + 1, graph.device), within_memory(plan.name, plan.config):
-        Trainer(plan.name, plan.watch).train(model, plan.recent(graph), "all", epochs)
+        Trainer(plan.name, plan.watch, plan.journal).train(model, plan.recent(graph), "all", epochs)
     return model
 
 
 def _is_blind(checkpoint: Checkpoint, split: Split, step: int) -> bool:
     graph, repeats = split.graph, split.rules.repeats
     answers = torch.cat([answer_keys(graph, h.answers, repeats) for h in split.ahead(step)])
-    return not torch.isin(answers, checkpoint.seen.to(graph.device)).any()
+    return not among(answers, checkpoint.seen.to(graph.device)).any()
 
 
 def _is_kin(checkpoint: Checkpoint, keys: Tensor) -> bool:
     """Weights from a much smaller or a different log are a worse start than new ones."""
-    shared = int(torch.isin(keys, checkpoint.seen.to(keys)).sum())
+    shared = int(among(keys, checkpoint.seen.to(keys)).count_nonzero())
     return shared >= MIN_SHARED_WITH_PARENT * max(len(keys), len(checkpoint.seen))
 
 

@@ -1,6 +1,6 @@
 """The log as integers: who did what to which item, and when."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -8,11 +8,14 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor
 
+from gub_pipeline.core.keys import runs, starts_of
 from gub_pipeline.core.vocabulary import Vocabulary
 
 SECOND = 1_000_000  # times are int64 microseconds since 1970, in UTC
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
+
+KEPT_EVENTS = 20_000_000  # in all of a graph's parts but the latest
 
 T = TypeVar("T")
 
@@ -26,15 +29,19 @@ class Columns:
     def columns(self) -> dict[str, Tensor]:
         return vars(self)
 
-    def __getitem__(self, index: Tensor | slice) -> Self:
+    def __getitem__(self, index: Tensor | slice | tuple[slice, ...]) -> Self:
         return type(self)(**{name: column[index] for name, column in self.columns().items()})
 
     def to(self, device: torch.device | str) -> Self:
         return type(self)(**{name: column.to(device) for name, column in self.columns().items()})
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        names = parts[0].columns()
+        return cls(**{name: torch.cat([getattr(part, name) for part in parts]) for name in names})
+
     def __add__(self, other: Self) -> Self:
-        more = other.columns()
-        return type(self)(**{k: torch.cat([v, more[k]]) for k, v in self.columns().items()})
+        return self.joined([self, other])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +53,11 @@ class Events(Columns):
     item: Tensor
     time: Tensor
     first: Tensor
+
+    def cast(self, dtype: torch.dtype) -> "Events":
+        """With users, relations and items in integers of another size."""
+        user, relation, item = (rows.to(dtype) for rows in (self.user, self.relation, self.item))
+        return Events(user, relation, item, self.time, self.first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +90,18 @@ class Ids:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Events in log order. A part of a graph shares its ids, so some ids may have no events."""
+    """Events in log order. A part of a graph shares its ids, so some ids may have no events.
+
+    Rows are stored in 32 bits. Widen them before multiplying; `events_of` and `pairs` do.
+    """
 
     ids: Ids
     events: Events
     attributes: Attributes
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        vars(self)["events"] = self.events.cast(torch.int32)
 
     def __len__(self) -> int:
         return len(self.events)
@@ -93,9 +111,23 @@ class Graph:
         return self.events.user.device
 
     def where(self, keep: Tensor) -> "Graph":
-        return replace(self, events=self.events[keep])
+        return replace(self, events=self.events[keep.nonzero()[:, 0]])
+
+    def part(self, keep: Tensor) -> "Graph":
+        """As `where`, but the same graph, with all that was derived from it, for the same mask.
+
+        A large graph keeps only the part that was last asked for.
+        """
+        parts: dict[Tensor, Graph] = self.memo("parts", dict)
+        if keep not in parts:
+            if sum(map(len, parts.values())) > KEPT_EVENTS:
+                parts.clear()
+            parts[keep] = self.where(keep)
+        return parts[keep]
 
     def to(self, device: torch.device | str) -> "Graph":
+        if torch.device(device) == self.device:
+            return self
         return Graph(self.ids, self.events.to(device), self.attributes.to(device))
 
     def memo(self, key: Hashable, build: Callable[[], T]) -> T:
@@ -104,9 +136,14 @@ class Graph:
             self._memo[key] = build()
         return self._memo[key]
 
-    @cached_property
+    @property
     def triples(self) -> Events:
-        return self.events[self.events.first]
+        """A copy of the events that date their triples."""
+        return self.where(self.events.first).events
+
+    @cached_property
+    def triple_count(self) -> int:
+        return int(self.events.first.count_nonzero())
 
     @cached_property
     def end(self) -> int:
@@ -134,33 +171,36 @@ class Graph:
         """How many users have each item under a relation."""
 
         def count() -> Tensor:
-            items = self.triples.item[self.triples.relation == relation]
+            items = self.events.item[self.events.first & (self.events.relation == relation)]
             return items.bincount(minlength=len(self.ids.item)).float()
 
         return self.memo(("popularity", relation), count)
 
     @cached_property
-    def _by_user(self) -> tuple[Events, Tensor]:
-        grouped = self.events[self.events.user.argsort(stable=True)]
-        return grouped, self.events_by_user.cumsum(0) - self.events_by_user
+    def by_user(self) -> Tensor:
+        """The events' positions, grouped by user and then in log order."""
+        return self.events.user.argsort(stable=True).int()
+
+    @cached_property
+    def user_starts(self) -> Tensor:
+        """Where each user's events begin in `by_user`."""
+        return starts_of(self.events_by_user)
 
     def events_of(self, users: Tensor) -> Events:
         """The events of each given user in turn, with `user` as a position in `users`."""
-        grouped, starts = self._by_user
-        counts = self.events_by_user[users] * (users >= 0)
-        owner = torch.repeat_interleave(counts)
-        shift = starts[users] - (counts.cumsum(0) - counts)
-        rows = torch.arange(len(owner), device=self.device) + shift[owner]
-        return replace(grouped[rows], user=owner)
+        owner, places = runs(self.events_by_user[users] * (users >= 0))
+        positions = self.by_user[places.add_(self.user_starts[users][owner])].long()
+        return replace(self.events[positions], user=owner).cast(torch.int64)
 
     def pairs(self, events: Events) -> Tensor:
         """One number for each event's (user, item)."""
-        return events.user * len(self.ids.item) + events.item
+        return (events.user.long() * len(self.ids.item)).add_(events.item)
 
     def signatures(self, events: Events) -> Tensor:
         """A hash of each event's triple that depends on the ids alone, not on their rows."""
-        signature = torch.zeros_like(events.user)
+        signature = torch.zeros_like(events.time)
         for axis in ("user", "relation", "item"):
-            hashes = getattr(self.ids, axis).hashes.to(self.device)[getattr(events, axis)]
-            signature = signature * 0x2545F4914F6CDD1D + hashes  # wraps around
+            hashes, rows = getattr(self.ids, axis).hashes.to(self.device), getattr(events, axis)
+            signature.mul_(0x2545F4914F6CDD1D)  # wraps around
+            signature.add_(hashes.index_select(0, rows.flatten()).view_as(rows))
         return signature

@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from gub_pipeline.core.devices import keep_freed_memory
 from gub_pipeline.core.graph import Graph, Ids
+from gub_pipeline.core.keys import distinct
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.search import Space
 from gub_pipeline.core.split import Holdout
 
 
@@ -50,6 +52,7 @@ class Model(nn.Module):
     # For each tensor of the state dict that has a row for each id: the axes of its leading
     # dimensions, as named in Ids, or None. These rows follow their ids when the log changes.
     AXES: ClassVar[dict[str, tuple[str | None, ...]]] = {}
+    TEAMWORK: ClassVar[bool] = False  # whether `epochs` shares its work out among `team`
 
     trained_users: Tensor
     trained_items: Tensor
@@ -69,6 +72,20 @@ class Model(nn.Module):
     def score(self, requests: Requests) -> Tensor:
         """A new tensor of finite scores, [requests, items]; higher is better."""
         raise NotImplementedError
+
+    def space(self, graph: Graph) -> Space | None:
+        """The items' vectors, if this model finds its best items by a search among them."""
+        return None
+
+    def shortlist(
+        self, requests: Requests, count: int, space: Space | None
+    ) -> tuple[Tensor, Tensor] | None:
+        """The top of what `score` gives, without scoring every item; None if that cannot be had.
+
+        It is items, padded with -1, and their scores: [requests, about `count`]. It has no item
+        that the rules bar. `space` is the model's own, or an index of that.
+        """
+        return None
 
     def epochs(self, graph: Graph, planned: int) -> Iterator[float]:
         """Train on from the present weights, and yield the mean loss after each epoch.
@@ -106,14 +123,14 @@ class Model(nn.Module):
 
     def similarity(self, graph: Graph, item: int) -> Tensor:
         """How alike each item is to one: by default, the cosine of their sets of users."""
-        events = graph.triples
+        events = graph.events
         shared = graph.events_of(events.user[events.item == item].unique())
         together = (graph.pairs(shared).unique() % len(graph.ids.item)).bincount(
             minlength=len(graph.ids.item)
         )
         users = graph.memo(
             "users by item",
-            lambda: (graph.pairs(events).unique() % len(together)).bincount(
+            lambda: (distinct(graph.pairs(events)) % len(together)).bincount(
                 minlength=len(together)
             ),
         )

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from gub_pipeline.core.keys import among, distinct, runs, starts_of
+
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
@@ -21,7 +23,7 @@ class Pairs:
     @classmethod
     def of(cls, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> "Pairs":
         height, width = shape
-        keys = (rows * width + columns).unique()
+        keys = distinct(rows.long() * width + columns)
         return cls(keys // width, keys % width, (keys // width).bincount(minlength=height), width)
 
     def __len__(self) -> int:
@@ -35,18 +37,13 @@ class Pairs:
         return Pairs.of(self.columns, self.rows, self.shape[::-1])
 
     def holds(self, rows: Tensor, columns: Tensor) -> Tensor:
-        keys = rows * self.width + columns
-        return (
-            self._keys.take(torch.searchsorted(self._keys, keys).clamp_(max=len(self) - 1)) == keys
-        )
+        return among(rows * self.width + columns, self._keys)
 
     def select(self, rows: Tensor) -> "Pairs":
         """The given rows, numbered by their place in `rows`."""
         counts = self.counts[rows]
-        owner = torch.repeat_interleave(counts)
-        shift = self._starts[rows] - (counts.cumsum(0) - counts)
-        columns = self.columns[torch.arange(len(owner), device=rows.device) + shift[owner]]
-        return Pairs(owner, columns, counts, self.width)
+        owner, places = runs(counts)
+        return Pairs(owner, self.columns[places + self._starts[rows][owner]], counts, self.width)
 
     def split(self, parts: int) -> Iterator["Pairs"]:
         """Runs of rows, cut as by `Tensor.tensor_split`. It waits for a GPU only once."""
@@ -70,4 +67,4 @@ class Pairs:
 
     @cached_property
     def _starts(self) -> Tensor:
-        return self.counts.cumsum(0) - self.counts
+        return starts_of(self.counts)

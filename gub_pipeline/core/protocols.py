@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gub_pipeline.core.graph import Graph
+from gub_pipeline.core.keys import among, distinct, occurrence
 from gub_pipeline.core.rules import Rules
 
 Protocol = Literal["last", "time"]
@@ -31,9 +32,10 @@ def leave_last_out(graph: Graph, rules: Rules, within: Tensor) -> Cut:
     """
     events, users = graph.events, len(graph.ids.user)
     targets = _targets(graph, rules, within)
-    targets = targets[events.user[targets].bincount(minlength=users)[events.user[targets]] >= 2]
-    last = torch.full((users,), -1).scatter_reduce_(0, events.user[targets], targets, "amax")
-    own = last[events.user]
+    owners = events.user[targets].long()
+    last = torch.full((users,), -1).scatter_reduce_(0, owners, targets, "amax")
+    last[owners.bincount(minlength=users) < 2] = -1
+    own = last.index_select(0, events.user)
     earlier = torch.arange(len(graph)) < own
     same_moment = (events.item == events.item[own]) & (events.time == events.time[own])
     held = last[last >= 0].sort().values
@@ -60,13 +62,6 @@ PROTOCOLS: dict[Protocol, Callable[[Graph, Rules, Tensor], Cut]] = {
 }
 
 
-def occurrence(keys: Tensor) -> Tensor:
-    """For each key, how many equal ones come before it."""
-    ordered, order = keys.sort(stable=True)
-    places = torch.arange(len(keys), device=keys.device) - torch.searchsorted(ordered, ordered)
-    return torch.empty_like(order).scatter_(0, order, places)
-
-
 def _targets(graph: Graph, rules: Rules, within: Tensor) -> Tensor:
     """Positions of the target events that the rules would have let us recommend."""
     events = graph.events
@@ -75,5 +70,5 @@ def _targets(graph: Graph, rules: Rules, within: Tensor) -> Tensor:
         wanted &= events.first
     if rules.creates not in (None, rules.target):
         pairs = graph.pairs(events)
-        wanted &= ~torch.isin(pairs, pairs[rules.creations(graph, events)])
+        wanted &= ~among(pairs, distinct(pairs[rules.creations(graph, events)]))
     return wanted.nonzero()[:, 0]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ from torch import Tensor
 from gub_pipeline.core import saving
 from gub_pipeline.core.devices import pick_device, reproducible
 from gub_pipeline.core.graph import Events, Graph
+from gub_pipeline.core.keys import occurrence
+from gub_pipeline.core.lists import Filter, Lists, best_lists
 from gub_pipeline.core.model import Model, Reason
-from gub_pipeline.core.protocols import occurrence
-from gub_pipeline.core.ranking import BARRED, allowed_scores, top
+from gub_pipeline.core.ranking import BARRED
 from gub_pipeline.core.requests import Requests
+from gub_pipeline.core.search import Space
+from gub_pipeline.core.vocabulary import Vocabulary
 from gub_pipeline.errors import UserError
 
 FALLBACK = "trending-fallback"  # the source of a list that the model could not make
@@ -56,23 +60,16 @@ class Recommendation:
     reasons: list[dict[str, Any]] | None = None
 
 
-@dataclass(frozen=True)
-class Lists:
-    """The best items of each request, [requests, k]. A list ends at its first BARRED score."""
-
-    items: Tensor
-    scores: Tensor
-    served: Tensor  # False where the list is the fallback
-
-    def rows(self) -> Iterator[tuple[list[int], list[float], bool]]:
-        return zip(self.items.tolist(), self.scores.tolist(), self.served.tolist(), strict=True)
-
-
 class Recommender:
     """Export, HTTP and Python all ask here, and rank as evaluation does."""
 
     def __init__(self, name: str, model: Model, graph: Graph) -> None:
         self.name, self.model, self.graph = name, model, graph
+
+    @cached_property
+    def space(self) -> Space | None:
+        """Where the model searches for items. An index of it may be put in its place."""
+        return self.model.space(self.graph)
 
     @classmethod
     def load(cls, folder: Path | str) -> "Recommender":
@@ -92,6 +89,7 @@ class Recommender:
         """Move to a device, named as in the setting."""
         self.graph = self.graph.to(pick_device(device))
         self.model.to(self.graph.device)
+        vars(self).pop("space", None)
         return self
 
     def recommend(self, user: str | None = None, k: int = 10, **more: Any) -> list[Recommendation]:
@@ -119,15 +117,14 @@ class Recommender:
         """The best k available items of each request, block by block."""
         if k < 1:
             raise UserError(f"k is {k}. Ask for at least one item.")
-        withdrawn = (~self.graph.attributes.available).nonzero()[:, 0]
-        for part, block in requests.blocks():
-            scores, served = allowed_scores(self.model, block)
-            scores.index_fill_(1, withdrawn, BARRED)
-            for row, query in enumerate(filters[part]):
-                self._filter(scores[row], query)
-            items = top(scores, min(k, scores.shape[1])).sort().values
-            best, order = scores.gather(1, items).sort(descending=True, stable=True)
-            yield part, Lists(items.gather(1, order), best, served)
+        for part, block in requests.blocks(dense=False):
+            own = [self._filter(query) for query in filters[part]]
+            yield part, best_lists(self.model, self.space, block, k, own)
+
+    def latest(self, users: Tensor) -> Requests:
+        """Plain requests for the target, just after the log's end."""
+        at = torch.full_like(users, self.graph.end)
+        return Requests(self.graph, users, at, self.model.rules.relation(self.graph))
 
     def similar(self, item: str, k: int = 10, **filters: Any) -> list[Recommendation]:
         """The available items most like one. Filters are Query's allow, deny and tags."""
@@ -138,7 +135,7 @@ class Recommender:
             scores = self.model.similarity(graph, row)
         scores.masked_fill_(~(self.model.scorable(graph) & graph.attributes.available), BARRED)
         scores[row] = BARRED
-        self._filter(scores, Query(**filters))
+        self._filter(Query(**filters)).apply(scores)
         best = scores.topk(min(k, len(scores)))
         return self.named(best.indices.tolist(), best.values.tolist())
 
@@ -165,21 +162,18 @@ class Recommender:
         first = occurrence(graph.pairs(both) * len(ids.relation) + both.relation) == 0
         return replace(requests, sent=replace(events, first=first[-len(sent) :]))
 
-    def _filter(self, scores: Tensor, query: Query) -> None:
+    def _filter(self, query: Query) -> Filter:
         ids, attributes = self.graph.ids, self.graph.attributes
-        kept = []
-        if query.allow is not None:
-            kept.append(ids.item.rows(query.allow))
+
+        def rows(names: Collection[str], axis: Vocabulary = ids.item) -> Tensor:
+            found = axis.rows(names).to(self.graph.device)
+            return found[found >= 0]
+
+        only = None if query.allow is None else rows(query.allow)
         if query.tags:
-            tags = ids.tag.rows(query.tags).to(scores.device)
-            kept.append(attributes.tagged_item[torch.isin(attributes.tag, tags)])
-        for rows in kept:
-            scores += torch.full_like(scores, BARRED).index_fill_(
-                0, rows[rows >= 0].to(scores.device), 0
-            )
-        if query.deny:
-            rows = ids.item.rows(query.deny)
-            scores[rows[rows >= 0]] = BARRED
+            tagged = attributes.tagged_item[torch.isin(attributes.tag, rows(query.tags, ids.tag))]
+            only = tagged if only is None else only[torch.isin(only, tagged)]
+        return Filter(only, rows(query.deny) if query.deny else None)
 
     def named(
         self, items: list[int], scores: list[float], served: bool = True

@@ -1,12 +1,16 @@
 """Who asks, when, for what, and with what history."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from gub_pipeline.core.graph import Events, Graph
+from gub_pipeline.core.keys import among
+from gub_pipeline.core.pairs import Pairs
+from gub_pipeline.core.rules import Rules
 
 # A block's scores fit a processor's cache, or keep a GPU busy.
 BLOCK_SCORES = {"cpu": 1 << 22, "cuda": 1 << 26}
@@ -40,13 +44,24 @@ class Requests:
     def history_lengths(self) -> Tensor:
         return self.history.user.bincount(minlength=len(self))
 
-    def blocks(self) -> Iterator[tuple[slice, "Requests"]]:
-        """The requests in parts, so that no users x items matrix is ever made."""
+    def barred(self, rules: Rules) -> Pairs:
+        """The items that may not be offered to each request."""
+        events = self.history[rules.barring(self.graph, self.history, self.relation)]
+        return Pairs.of(events.user, events.item, (len(self), len(self.graph.ids.item)))
+
+    def select(self, rows: Tensor) -> "Requests":
+        """Some of the requests, given in rising order."""
+        sent = self.sent
+        if sent is not None:
+            sent = sent[among(sent.user, rows)]
+            sent = replace(sent, user=torch.searchsorted(rows, sent.user))
+        return Requests(self.graph, self.users[rows], self.at[rows], self.relation, sent)
+
+    def blocks(self, dense: bool = True) -> Iterator[tuple[slice, "Requests"]]:
+        """The requests in parts. If `dense`, a part's scores of all items must fit in memory."""
         size = BLOCK_SCORES[self.graph.device.type] // len(self.graph.ids.item)
-        size = min(max(size, 16), BLOCK_REQUESTS)
+        size = min(max(size, 16), BLOCK_REQUESTS) if dense else BLOCK_REQUESTS
+        rows = torch.arange(len(self), device=self.users.device)
         for start in range(0, len(self), size):
-            part, sent = slice(start, start + size), self.sent
-            if sent is not None:
-                sent = sent[(sent.user >= start) & (sent.user < start + size)]
-                sent.user.sub_(start)
-            yield part, Requests(self.graph, self.users[part], self.at[part], self.relation, sent)
+            part = slice(start, start + size)
+            yield part, self if size >= len(self) else self.select(rows[part])

@@ -5,11 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file, save
+import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from gub_pipeline.core.devices import reproducible
 from gub_pipeline.core.graph import Attributes, Events, Graph, Ids
+from gub_pipeline.core.migrations import FORMAT_VERSION, upgraded
 from gub_pipeline.core.model import Model
 from gub_pipeline.core.models import MODELS, model_class
 from gub_pipeline.core.rules import Rules
@@ -17,12 +19,18 @@ from gub_pipeline.core.split import Holdout, Split
 from gub_pipeline.core.vocabulary import Vocabulary
 from gub_pipeline.errors import UserError
 
-FORMAT_VERSION = 1
 
+def save_tensors(
+    tensors: dict[str, Tensor], path: Path, facts: dict[str, str] | None = None
+) -> None:
+    def own(tensor: Tensor) -> Tensor:  # safetensors refuses views that share their memory
+        whole = tensor.is_contiguous() and tensor.nbytes == tensor.untyped_storage().nbytes()
+        return tensor if whole else tensor.clone(memory_format=torch.contiguous_format)
 
-def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
-    own = {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
-    path.write_bytes(save(own))  # save_file would make it unreadable to a server's own account
+    path.touch()
+    mode = path.stat().st_mode
+    save_file({key: own(value.detach().cpu()) for key, value in tensors.items()}, path, facts)
+    path.chmod(mode)  # save_file leaves it unreadable to a server's own account
 
 
 def save_graph(graph: Graph, folder: Path) -> None:
@@ -53,7 +61,7 @@ def load_model(folder: Path) -> tuple[str, Model]:
     kind, weights = model_class(card["name"]), load_file(folder / "weights.safetensors")
     with reproducible(0, weights["trained_users"].device):
         model = kind(kind.Config(**card["config"]), _load_ids(folder), Rules(**card["rules"]))
-    model.load_state_dict(weights)
+    model.load_state_dict(upgraded(card["name"], weights, card["format_version"]))
     return card["name"], model.eval()
 
 

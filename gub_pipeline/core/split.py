@@ -2,20 +2,19 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gub_pipeline.core.graph import Events, Graph
-from gub_pipeline.core.protocols import PROTOCOLS, Cut, Protocol, occurrence
+from gub_pipeline.core.keys import occurrence
+from gub_pipeline.core.protocols import PROTOCOLS, Cut, Protocol
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
 from gub_pipeline.errors import UserError
 
 NEGATIVES = 100
-MAX_USERS = 20_000
 MIN_SECOND_OPINION = 20  # the other protocol's validation counts only with this many users
 
 
@@ -36,28 +35,29 @@ class Holdout:
     def __len__(self) -> int:
         return len(self.held)
 
-    @cached_property
+    @property
     def visible(self) -> Graph:
-        return self.graph.where(self.shown)
+        return self.graph.part(self.shown)
 
     @property
     def truth(self) -> Tensor:
         """The held-out items, [requests, answers]."""
-        return torch.where(self.held >= 0, self.graph.events.item[self.held], -1)
+        return torch.where(self.held >= 0, self.graph.events.item[self.held].long(), -1)
 
     @property
     def answers(self) -> Events:
-        return self.graph.events[self.held[self.held >= 0]]
+        return self.graph.events[self.held[self.held >= 0]].cast(torch.int64)
+
+    @property
+    def users(self) -> Tensor:
+        return self.graph.events.user[self.held[:, 0]].long()
 
     @property
     def requests(self) -> Requests:
-        users = self.graph.events.user[self.held[:, 0]]
-        return Requests(self.visible, users, self.at, self.relation)
+        return Requests(self.visible, self.users, self.at, self.relation)
 
     def select(self, rows: Tensor) -> "Holdout":
-        part = replace(self, held=self.held[rows], at=self.at[rows], negatives=self.negatives[rows])
-        vars(part)["visible"] = self.visible  # and with it, all that was derived from it
-        return part
+        return replace(self, held=self.held[rows], at=self.at[rows], negatives=self.negatives[rows])
 
     def sample(self, most: int) -> "Holdout":
         """At most this many requests, the same ones every time."""
@@ -88,7 +88,8 @@ class Split:
         return self.graph.where(torch.stack([*(h.shown for h in self.ahead(step)), *masks]).all(0))
 
     def to(self, device: torch.device | str) -> "Split":
-        graph = self.graph.to(device)
+        if (graph := self.graph.to(device)) is self.graph:
+            return self
         validations = tuple(holdout.on(graph) for holdout in self.validations)
         return Split(graph, self.rules, self.test.on(graph), validations)
 
@@ -98,7 +99,7 @@ def make_split(
     rules: Rules,
     protocol: Protocol = "last",
     seed: int = 0,
-    max_users: int = MAX_USERS,
+    max_users: int | None = None,
     validate: Collection[Protocol] = ("time", "last"),
 ) -> Split:
     random = np.random.default_rng(seed)
@@ -108,7 +109,7 @@ def make_split(
         return _holdout(name, graph, rules, cut, max_users, random) if len(cut.held) else None
 
     test = holdout(protocol, torch.ones(len(graph), dtype=torch.bool))
-    if test is None or not len(test.visible):
+    if test is None or not test.shown.any():
         raise UserError(
             f"Nothing can be held out: no user has two different items under {rules.target!r}. "
             "Add more events, or choose another target."
@@ -128,9 +129,14 @@ def make_split(
 
 
 def _holdout(
-    name: Protocol, graph: Graph, rules: Rules, cut: Cut, most: int, random: np.random.Generator
+    name: Protocol,
+    graph: Graph,
+    rules: Rules,
+    cut: Cut,
+    most: int | None,
+    random: np.random.Generator,
 ) -> Holdout:
-    users, row = graph.events.user[cut.held].unique(return_inverse=True)
+    users, row = graph.events.user[cut.held].long().unique(return_inverse=True)
     place = occurrence(row)
     held = torch.full((len(users), int(place.max()) + 1), -1).index_put_((row, place), cut.held)
     at = torch.empty_like(users).index_put_((row,), cut.at)
@@ -154,7 +160,7 @@ def _negatives(
     graph: Graph, rules: Rules, shown: Tensor, users: Tensor, random: np.random.Generator
 ) -> Tensor:
     """For each user, distinct items of the visible log that they never reached or made."""
-    pool = graph.events.item[shown].unique().numpy()
+    pool = graph.events.item[shown].bincount().nonzero()[:, 0].numpy()
     events = graph.events_of(users)
     reached = events[(events.relation == rules.relation(graph)) | rules.creations(graph, events)]
     ends = reached.user.bincount(minlength=len(users)).cumsum(0).numpy()

@@ -1,12 +1,14 @@
 """The shared trainer: epochs, early stopping and the guard against divergence."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import torch
 
+from gub_pipeline.core import team
 from gub_pipeline.core.graph import Graph
+from gub_pipeline.core.journal import Epoch, Journal, Progress
 from gub_pipeline.core.metrics import MISS
 from gub_pipeline.core.model import Model
 from gub_pipeline.core.ranking import NotFiniteError, rank_holdout
@@ -15,21 +17,13 @@ from gub_pipeline.core.split import Holdout
 STOPPING_USERS = 2000  # how many validation requests are scored after each epoch
 
 
-@dataclass(frozen=True)
-class Epoch:
-    phase: str
-    number: int
-    planned: int
-    loss: float
-    validation: float | None  # NDCG over the whole catalogue with no cut-off, the steadiest figure
-
-
 @dataclass
 class Trainer:
     """Trains one model through any number of phases, and keeps its curves."""
 
     name: str
     watch: Callable[[Epoch], None] = lambda epoch: None
+    journal: Journal | None = None
     curves: list[Epoch] = field(default_factory=list)
 
     def train(
@@ -38,26 +32,49 @@ class Trainer:
         """Train, go back to the best epoch if the model has patience, and return that epoch."""
         model.trained_users |= graph.active_users
         model.trained_items |= graph.active_items
-        holdout = holdout and holdout.sample(STOPPING_USERS)
-        patience = getattr(model.config, "patience", 0) if holdout else 0
-        best, best_score, best_state = 0, -math.inf, None
-        losses = model.train().epochs(graph, epochs)
-        for number, loss in zip(range(1, epochs + 1), losses, strict=False):
-            score = self._validate(model.eval(), holdout, number, loss)
-            self.curves.append(Epoch(phase, number, epochs, loss, score))
-            self.watch(self.curves[-1])
-            if score is None or not patience:
-                best = number
-            elif score > best_score:
-                best, best_score = number, score
-                best_state = {key: value.clone() for key, value in model.state_dict().items()}
-            elif number - best >= patience:
-                break
-            model.train()
-        if best_state is not None:
-            model.load_state_dict(best_state)
+        progress = self.journal.resume(phase, model) if self.journal else Progress()
+        if not progress.done:
+            with team.apart(graph.device):
+                for _ in self._epochs(model, graph, phase, epochs, holdout, progress):
+                    self._note(phase, model, progress)
+                    self.watch(progress.epochs[-1])
+            if progress.best_state:
+                model.load_state_dict(progress.best_state)
+            progress.best_state, progress.done = {}, True
+            self._note(phase, model, progress)
+        self.curves += progress.epochs
         model.eval()
-        return best
+        return progress.best
+
+    def _epochs(
+        self,
+        model: Model,
+        graph: Graph,
+        phase: str,
+        planned: int,
+        holdout: Holdout | None,
+        progress: Progress,
+    ) -> Iterator[None]:
+        holdout = holdout and holdout.sample(STOPPING_USERS)
+        patience = (getattr(model.config, "patience", 0) if holdout else 0) or math.inf
+        losses = model.epochs(graph, planned - len(progress.epochs))
+        while len(progress.epochs) < min(planned, progress.best + patience):
+            model.train()
+            if (loss := next(losses, None)) is None:
+                return
+            number = len(progress.epochs) + 1
+            score = self._validate(model.eval(), holdout, number, loss)
+            gained = all((score or 0) > (each.validation or 0) for each in progress.epochs)
+            progress.epochs.append(Epoch(phase, number, planned, loss, score))
+            if patience == math.inf or gained:
+                progress.best, progress.best_state = number, {}
+                if patience < math.inf and number < planned:
+                    progress.best_state = {k: v.clone() for k, v in model.state_dict().items()}
+            yield
+
+    def _note(self, phase: str, model: Model, progress: Progress) -> None:
+        if self.journal and progress.epochs:
+            self.journal.note(phase, model, progress)
 
     def _validate(
         self, model: Model, holdout: Holdout | None, number: int, loss: float
@@ -68,7 +85,9 @@ class Trainer:
                 raise NotFiniteError
             if holdout is None:
                 return None
-            return float(rank_holdout(model, holdout).per_user("full", "ndcg", MISS).mean())
+            rows = torch.arange(len(holdout), device=sums.device)[team.rank() :: team.size()]
+            gains = rank_holdout(model, holdout.select(rows)).per_user("full", "ndcg", MISS)
+            return float(team.summed(gains.sum().to(sums.device))) / len(holdout)
         except NotFiniteError:
             raise NotFiniteError(
                 f"{self.name} reached values that are not finite in epoch {number}. "

@@ -1,6 +1,8 @@
 """A stage as an asset: it reuses a current output, and first brings what it needs up to date."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,9 @@ class Action:
         def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
             run = getattr(context.resources, KEY)
             bring_up_to_date(run, after, context.instance)
+            run.tell, run.pipes = context.log.info, partial(_pipes, context)
             summary = self.materialize(run)
+            run.forget_split()
             if "events" in run.outputs and run.synthetic:
                 summary = {"data": "synthetic: a generated sample, not real logs", **summary}
             context.log.info(as_message(name, summary))
@@ -85,6 +89,7 @@ class Action:
                 bring_up_to_date(run, self.after, context.instance)
                 self.materialize(run)
             verdict = self.verdict(run, check)
+            run.forget_split()
             return dg.AssetCheckResult(
                 passed=verdict.passed,
                 description=verdict.words,
@@ -132,6 +137,14 @@ class Stage(Action):
 
     def _passed(self, run: Run) -> Path:
         return run.outputs[self.name] / "passed.json"
+
+
+@contextmanager
+def _pipes(context: dg.AssetExecutionContext) -> Iterator[Mapping[str, str]]:
+    """A Pipes session for the workers that an asset starts."""
+    channels = dg.PipesTempFileContextInjector(), dg.PipesTempFileMessageReader()
+    with dg.open_pipes_session(context, *channels) as session:
+        yield session.get_bootstrap_env_vars()
 
 
 def definitions_of(actions: Sequence[Action]) -> list[dg.AssetsDefinition]:

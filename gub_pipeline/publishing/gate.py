@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import torch
-
 from gub_pipeline.core.graph import Graph
+from gub_pipeline.core.keys import among, distinct
 from gub_pipeline.core.leaks import answer_keys
 from gub_pipeline.core.metrics import Ranks, interval
 from gub_pipeline.core.ranking import NotFiniteError, rank_holdout
@@ -41,7 +40,7 @@ def against_champion(candidate: Ranks, champion: Recommender, test: Holdout, gat
     """A paired test on the requests whose answers arrived after the champion was trained."""
     old, repeats = champion.graph, champion.model.rules.repeats
     keys = answer_keys(test.graph, test.graph.events[test.held], repeats)
-    known = torch.isin(keys, answer_keys(old, old.events, repeats)) & (test.held >= 0)
+    known = among(keys, distinct(answer_keys(old, old.events, repeats))) & (test.held >= 0)
     rows = (~known.any(1) & (test.at > old.events.time[-1])).nonzero()[:, 0]
     if len(rows) < gate.min_paired_users:
         return Finding(

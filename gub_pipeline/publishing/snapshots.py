@@ -1,10 +1,12 @@
 """Which log is served: the newest, unless it has shrunk or been rewritten."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 
 from gub_pipeline.core.graph import Graph
+from gub_pipeline.core.keys import among, distinct
 from gub_pipeline.core.saving import load_graph, save_graph
 from gub_pipeline.files import atomic
 from gub_pipeline.home import Home
@@ -13,15 +15,17 @@ from gub_pipeline.publishing.ledger import Ledger, Snapshot
 
 def share_kept(old: Graph, new: Graph) -> float:
     """The share of one log's triples that another still has."""
-    kept = torch.isin(old.signatures(old.triples), new.signatures(new.triples))
-    return float(kept.double().mean())
+    kept = among(*(distinct(graph.signatures(graph.events)) for graph in (old, new)))
+    return int(kept.count_nonzero()) / len(kept)
 
 
-def offer(home: Home, ledger: Ledger, log: Snapshot, graph: Graph, min_share: float) -> None:
+def offer(
+    home: Home, ledger: Ledger, log: Snapshot, graph: Callable[[], Graph], min_share: float
+) -> None:
     """Store a log, and serve from it if it is the newest and sound."""
     if not home.snapshot(log.name).exists():
         with atomic(home.snapshot(log.name)) as draft:
-            save_graph(graph, draft)
+            save_graph(graph(), draft)
     latest = ledger.latest_log
     if log.synthetic and latest and not latest.synthetic:
         return

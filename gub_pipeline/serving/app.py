@@ -88,6 +88,7 @@ def create_app(live: Live, settings: Serve) -> FastAPI:
             age_seconds=loaded.age_seconds,
             log_listed=loaded.log_listed,
             events=len(loaded.recommender.graph),
+            search=loaded.search,
             prepared_users=len(loaded.prepared.lists),
             warning=live.error,
         )

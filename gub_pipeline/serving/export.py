@@ -7,13 +7,14 @@ from typing import BinaryIO
 import polars as pl
 import torch
 from pyarrow.parquet import ParquetWriter
-from tqdm import tqdm
 
+from gub_pipeline.core.lists import Lists
 from gub_pipeline.core.ranking import BARRED
 from gub_pipeline.core.recommender import FALLBACK, Recommender
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.errors import UserError
 from gub_pipeline.files import atomic
+from gub_pipeline.serving.index import EXACT, use_index
 
 SCHEMA = pl.Schema(
     {
@@ -26,43 +27,50 @@ SCHEMA = pl.Schema(
 )
 FORMATS = (".parquet", ".csv", ".jsonl", ".ndjson")
 USERS_AT_ONCE = 16_384  # a Parquet row group
+INDEX_USERS = 10_000
+
+
+def at_the_end(users: Iterable[str]) -> pl.DataFrame:
+    """Requests that name no time."""
+    table = pl.DataFrame({"user": list(users)}, {"user": pl.String})
+    return table.with_columns(at=pl.lit(None, pl.Int64))
+
+
+def everyone(recommender: Recommender) -> pl.DataFrame:
+    graph = recommender.graph
+    return at_the_end(graph.ids.user.ids).filter(graph.active_users.cpu().numpy())
+
+
+def search_for(recommender: Recommender, asked: pl.DataFrame, index_items: int) -> str:
+    """Use an index if there are requests enough to repay it. Returns how the lists are found."""
+    return use_index(recommender, index_items) if len(asked) > INDEX_USERS else EXACT
 
 
 def list_frames(
     recommender: Recommender, k: int, asked: pl.DataFrame | None = None
 ) -> Iterator[pl.DataFrame]:
     """The lists for `asked` (user, and at in microseconds or null), or else for every user."""
-    graph = recommender.graph
-    if asked is None:
-        users = pl.Series(graph.ids.user.ids, dtype=pl.String).filter(
-            graph.active_users.cpu().numpy()
-        )
-        asked = pl.DataFrame({"user": users}).with_columns(at=pl.lit(None, pl.Int64))
-    items, relation = pl.Series(graph.ids.item.ids), recommender.model.rules.relation(graph)
+    graph, asked = recommender.graph, everyone(recommender) if asked is None else asked
+    items = graph.memo("item ids", lambda: pl.Series(graph.ids.item.ids))
+    relation = recommender.model.rules.relation(graph)
     sources = pl.Series([FALLBACK, recommender.name])
     yield SCHEMA.to_frame()
-    with tqdm(total=len(asked), desc="lists", unit="user", disable=None, leave=False) as bar:
-        for part in asked.iter_slices(USERS_AT_ONCE):
-            # Requests of one block should lie close in time; the table keeps the asker's order.
-            at, order = torch.tensor(part["at"].fill_null(graph.end).to_numpy()).sort(stable=True)
-            rows = graph.ids.user.rows(part["user"])[order]
-            requests = Requests(graph, rows.to(graph.device), at.to(graph.device), relation)
-            blocks = []
-            for _, lists in recommender.top(requests, k):
-                blocks.append(vars(lists).values())
-                bar.update(len(lists.served))
-            found, scores, served = (
-                torch.cat(c).cpu()[order.argsort()] for c in zip(*blocks, strict=True)
-            )
-            row, place = (scores != BARRED).nonzero(as_tuple=True)
-            columns = {
-                "user": part["user"].gather(row.numpy()),
-                "item": items.gather(found[row, place].numpy()),
-                "rank": place.numpy() + 1,
-                "score": scores[row, place].numpy(),
-                "source": sources.gather(served[row].long().numpy()),
-            }
-            yield pl.DataFrame(columns).cast(SCHEMA)
+    for part in asked.iter_slices(USERS_AT_ONCE):
+        # Requests of one block should lie close in time; the table keeps the asker's order.
+        at, order = torch.tensor(part["at"].fill_null(graph.end).to_numpy()).sort(stable=True)
+        rows = graph.ids.user.rows(part["user"])[order]
+        requests = Requests(graph, rows.to(graph.device), at.to(graph.device), relation)
+        lists = Lists.joined([each for _, each in recommender.top(requests, k)])
+        lists = lists.to("cpu")[order.argsort()]
+        row, place = (lists.scores != BARRED).nonzero(as_tuple=True)
+        columns = {
+            "user": part["user"].gather(row.numpy()),
+            "item": items.gather(lists.items[row, place].numpy()),
+            "rank": place.numpy() + 1,
+            "score": lists.scores[row, place].numpy(),
+            "source": sources.gather(lists.served[row].long().numpy()),
+        }
+        yield pl.DataFrame(columns).cast(SCHEMA)
 
 
 def write_lists(

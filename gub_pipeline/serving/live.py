@@ -10,7 +10,9 @@ from gub_pipeline.core.recommender import Recommender
 from gub_pipeline.home import Home
 from gub_pipeline.publishing.ledger import Version, read_ledger
 from gub_pipeline.publishing.loading import load_recommender, serving_key
+from gub_pipeline.serving.index import use_index
 from gub_pipeline.serving.prepared import Prepared
+from gub_pipeline.settings import Settings
 
 POLL_SECONDS = 0.5
 RETRY_SECONDS = 10
@@ -25,6 +27,7 @@ class Loaded:
     version: Version
     key: str
     log_listed: datetime
+    search: str
     prepared: Prepared
 
     @property
@@ -35,8 +38,8 @@ class Loaded:
 class Live:
     """Requests read `loaded` once; a new model is warmed up before it takes the old one's place."""
 
-    def __init__(self, home: Home, k: int = 10) -> None:
-        self.home, self.k = home, k
+    def __init__(self, settings: Settings) -> None:
+        self.home, self.settings = Home(settings.home), settings
         self.loaded: Loaded | None = None
         self.error: str | None = None
         self.failures = 0
@@ -51,11 +54,10 @@ class Live:
                 self.error = None
             elif key != self._failed[0] or time.monotonic() > self._failed[1]:
                 recommender = load_recommender(self.home, ledger=ledger)
-                listed, prepared = (
-                    (ledger.trusted_log or champion.log).listed,
-                    Prepared(recommender, self.k),
-                )
-                new = Loaded(recommender, champion, key, listed, prepared)
+                search = use_index(recommender, self.settings.index_items)
+                listed = (ledger.trusted_log or champion.log).listed
+                prepared = Prepared(recommender, self.settings.k)
+                new = Loaded(recommender, champion, key, listed, search, prepared)
                 prepared.fill(0)  # one block, to prove that it scores
                 self.loaded = self.loaded or new  # with nothing to serve, do not wait for the rest
                 prepared.fill(PREPARE_SECONDS)

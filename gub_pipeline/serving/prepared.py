@@ -2,10 +2,7 @@
 
 import time
 
-import torch
-
 from gub_pipeline.core.recommender import Query, Recommendation, Recommender
-from gub_pipeline.core.requests import Requests
 
 
 class Prepared:
@@ -13,18 +10,18 @@ class Prepared:
 
     def __init__(self, recommender: Recommender, k: int) -> None:
         self.recommender, self.k = recommender, k
+        graph = recommender.graph
+        active = graph.active_users.nonzero()[:, 0]
+        latest = graph.by_user[(graph.user_starts + graph.events_by_user)[active] - 1]
+        self.users = active[latest.argsort(descending=True)]
+        self.blocks = recommender.top(recommender.latest(self.users), k)
         self.lists: dict[str, tuple[list[int], list[float], bool]] = {}
 
     def fill(self, seconds: float) -> None:
-        """As many users as there is time for, the most recently active first."""
-        graph, deadline = self.recommender.graph, time.monotonic() + seconds
-        latest = torch.full((len(graph.ids.user),), -1)
-        latest.scatter_reduce_(0, graph.events.user, torch.arange(len(graph)), "amax")
-        users = latest.argsort(descending=True)[: int(graph.active_users.sum())]
-        relation = self.recommender.model.rules.relation(graph)
-        requests = Requests(graph, users, torch.full_like(users, graph.end), relation)
-        for part, lists in self.recommender.top(requests, self.k):
-            names = (graph.ids.user[row] for row in users[part].tolist())
+        """As many more users as there is time for, the most recently active first."""
+        ids, deadline = self.recommender.graph.ids, time.monotonic() + seconds
+        for part, lists in self.blocks:
+            names = (ids.user[row] for row in self.users[part].tolist())
             self.lists.update(zip(names, lists.rows(), strict=True))
             if time.monotonic() > deadline:
                 break

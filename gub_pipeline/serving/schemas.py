@@ -95,5 +95,6 @@ class Health(BaseModel):
     age_seconds: float
     log_listed: datetime = Field(description="When the files of the served log were listed.")
     events: int
+    search: str = Field(description="Exact, or approximate with its measured recall.")
     prepared_users: int = Field(description="How many users' plain lists are made ahead.")
     warning: str | None = Field(description="Set while a newer model will not load.")

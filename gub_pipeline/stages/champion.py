@@ -1,19 +1,13 @@
 """Refitting on all data, passing the gate, and publishing."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
-from gub_pipeline.core.devices import pick_device
-from gub_pipeline.core.fitting import refit
-from gub_pipeline.core.saving import save_model
 from gub_pipeline.files import atomic, read_json, remove
 from gub_pipeline.publishing.ledger import Ledger, Snapshot, Version, editing, read_ledger
 from gub_pipeline.publishing.snapshots import follow_champion, offer
 from gub_pipeline.stages.decision import decide
 from gub_pipeline.stages.evaluation import by_validation
-from gub_pipeline.stages.models import plan_of, trained_models
-from gub_pipeline.stages.progress import epoch_bar
+from gub_pipeline.stages.models import train, trained_models
 from gub_pipeline.stages.refresh import snapshot_of
 from gub_pipeline.stages.registry import mirror_ledger
 from gub_pipeline.stages.run import Run, Summary
@@ -21,13 +15,13 @@ from gub_pipeline.stages.run import Run, Summary
 
 def publish(run: Run) -> Summary:
     """Make a version of this run's models, unless the last version was made of them."""
-    home, settings, log = run.home, run.settings, snapshot_of(run, run.split.graph)
+    home, settings, log = run.home, run.settings, snapshot_of(run, run.summary("split")["events"])
     results, ledger = read_json(home / "metrics.json"), read_ledger(home)
     last, before = ledger.versions[-1] if ledger.versions else None, ledger.champions
     made = last and last.source == results["source"] and home.version(last.number).exists()
-    version = None if made else _new_version(run, ledger, log)
+    version = None if made else _new_version(run, results, ledger, log)
     with editing(home) as ledger:
-        offer(home, ledger, log, run.split.graph, settings.gate.min_log_share)
+        offer(home, ledger, log, lambda: run.split.graph, settings.gate.min_log_share)
         if version is not None:
             ledger.versions.append(version)
             if ledger.champions != before:
@@ -38,6 +32,7 @@ def publish(run: Run) -> Summary:
                 ledger.champions = [n for n in kin if home.version(n).exists()] + [version.number]
                 follow_champion(home, ledger, settings.gate.min_log_share)
             ledger.forget_old(settings.keep.champions, settings.keep.runs)
+    run.forget_split()
     mirror_ledger(home)
     version = read_ledger(home).versions[-1]
     return {
@@ -50,14 +45,15 @@ def publish(run: Run) -> Summary:
     }
 
 
-def _new_version(run: Run, ledger: Ledger, log: Snapshot) -> Version:
-    results, number = read_json(run.home / "metrics.json"), _next_number(ledger)
+def _new_version(run: Run, results: Summary, ledger: Ledger, log: Snapshot) -> Version:
+    number = ledger.versions[-1].number + 1 if ledger.versions else 1
     figures, folder = results["models"], run.home.version(number)
     kept = {run.home.version(version.number) for version in ledger.versions}
     for stale in set(folder.parent.glob("*")) - kept:  # pruned, or left by a run that died
         remove(stale)
     with atomic(folder) as draft:
-        _refit_all(run, draft)
+        for name, trained in trained_models(run).items():
+            train(run, name, draft / name, tested=trained.folder)
         candidate, accepted, reason = decide(run, log, by_validation(figures), draft)
     own = figures[candidate]
     return Version(
@@ -74,16 +70,3 @@ def _new_version(run: Run, ledger: Ledger, log: Snapshot) -> Version:
         reason=reason,
         mlflow_runs=[each["mlflow_run"] for each in figures.values()],
     )
-
-
-def _next_number(ledger: Ledger) -> int:
-    return ledger.versions[-1].number + 1 if ledger.versions else 1
-
-
-def _refit_all(run: Run, folder: Path) -> None:
-    split = run.split.to(pick_device(run.settings.device))
-    for name, trained in trained_models(run).items():
-        with epoch_bar(name) as watch:
-            plan = replace(plan_of(run, name), watch=watch)
-            model = refit(plan, trained.model(), trained.facts["epochs"], split)
-        save_model(name, model, folder / name)

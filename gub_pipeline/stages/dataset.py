@@ -94,13 +94,10 @@ def graph_of(run: Run) -> Graph:
     outputs, memory = run.outputs, run.settings.reader.memory_limit
     log = encode(outputs["events"], outputs["triples"], outputs["item_attributes"], memory)
     ids = Ids(*map(Vocabulary, (log.users, log.behaviors, log.items, log.tags)))
-    user, relation, item, time, tagged_item, tag = (
-        torch.tensor(column, dtype=torch.int64)
-        for column in (log.user, log.behavior, log.item, log.time, log.tagged_item, log.tag)
-    )
-    first, listed, available = map(torch.tensor, (log.first, log.listed, log.available))
-    events = Events(user, relation, item, time, first)
-    return Graph(ids, events, Attributes(listed, available, tagged_item, tag))
+    events = Events(*map(torch.from_numpy, (log.user, log.behavior, log.item, log.time, log.first)))
+    flags = map(torch.from_numpy, (log.listed, log.available))
+    tags = (torch.from_numpy(column).long() for column in (log.tagged_item, log.tag))
+    return Graph(ids, events, Attributes(*flags, *tags))
 
 
 def hold_out(run: Run, out: Path) -> Summary:
@@ -112,7 +109,8 @@ def hold_out(run: Run, out: Path) -> Summary:
         "target": rules.target,
         "users": len(graph.ids.user),
         "items": len(graph.ids.item),
-        "triples": len(graph.triples),
+        "events": len(graph),
+        "triples": graph.triple_count,
         "holdouts": [*holdouts, _describe("test", split.test)],
     }
 
@@ -125,7 +123,7 @@ def _describe(role: str, holdout: Holdout) -> dict[str, Any]:
     return {
         "role": role,
         "protocol": holdout.protocol,
-        "visible_events": len(holdout.visible),
+        "visible_events": int(holdout.shown.count_nonzero()),
         "users": holdout.eligible_users,
         "users_scored": len(holdout),
         "held_out": len(holdout.answers),

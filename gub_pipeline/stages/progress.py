@@ -1,4 +1,4 @@
-"""A progress bar over the epochs of a fit."""
+"""Progress of long work: a bar that clears itself on a terminal, and elsewhere a few lines."""
 
 import sys
 import time
@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from gub_pipeline.core.training import Epoch
+from gub_pipeline.core.journal import Epoch
+
+Tell = Callable[[str], None]  # takes those lines too, for Dagster's log
 
 LINE_SECONDS = 30
 PHASES = {
@@ -19,24 +21,42 @@ PHASES = {
 
 
 @contextmanager
-def epoch_bar(model: str) -> Iterator[Callable[[Epoch], None]]:
-    """On a terminal, a bar that clears itself. In a log, a line every half minute."""
+def _bar(title: str, unit: str, tell: Tell) -> Iterator[Callable[[str, int, int, str], None]]:
     next_line = time.monotonic() + LINE_SECONDS
-    with tqdm(disable=None, leave=False, unit="epoch", desc=model) as bar:
+    with tqdm(disable=None, leave=False, unit=unit, desc=title) as bar:
 
-        def watch(epoch: Epoch) -> None:
+        def show(title: str, done: int, total: int, figures: str) -> None:
             nonlocal next_line
-            title, figures = f"{model}, {PHASES[epoch.phase]}", f"loss {epoch.loss:.4f}"
-            if epoch.validation is not None:
-                figures += f", validation {epoch.validation:.4f}"
             if not bar.disable:
-                if epoch.number == 1:
-                    bar.reset(epoch.planned)
+                if total != bar.total or done <= bar.n:
+                    bar.reset(total)
                 bar.set_description(title, refresh=False)
                 bar.set_postfix_str(figures, refresh=False)
-                bar.update()
-            elif time.monotonic() > next_line:
+                bar.update(done - bar.n)
+            if time.monotonic() > next_line:
                 next_line = time.monotonic() + LINE_SECONDS
-                print(f"{title}: epoch {epoch.number}, {figures}", file=sys.stderr)
+                tell(line := f"{title}: {unit} {done:,} of {total:,}. {figures}".strip())
+                if bar.disable:
+                    print(line, file=sys.stderr)
+
+        yield show
+
+
+@contextmanager
+def epoch_bar(model: str, tell: Tell = lambda line: None) -> Iterator[Callable[[Epoch], None]]:
+    with _bar(model, "epoch", tell) as show:
+
+        def watch(epoch: Epoch) -> None:
+            figures = f"loss {epoch.loss:.4f}"
+            if epoch.validation is not None:
+                figures += f", validation {epoch.validation:.4f}"
+            show(f"{model}, {PHASES[epoch.phase]}", epoch.number, epoch.planned, figures)
 
         yield watch
+
+
+@contextmanager
+def user_bar(total: int, tell: Tell = lambda line: None) -> Iterator[Callable[[int], None]]:
+    """It is told how many users have their lists so far."""
+    with _bar("lists", "user", tell) as show:
+        yield lambda done: show("lists", done, total, "")

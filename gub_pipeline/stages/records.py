@@ -42,7 +42,9 @@ def record_model(tracker: "Tracker", run: Run, name: str) -> Iterator["Record"]:
         "gub.data_fingerprint": run.manifest.fingerprint,
     }
     with tracker.run(f"{name} (synthetic data)" if run.synthetic else name, tags) as record:
-        record.params(dict(flatten(settings)) | {"target": run.split.rules.target, "model": name})
+        record.params(
+            dict(flatten(settings)) | {"target": run.summary("split")["target"], "model": name}
+        )
         record.metrics({f"rows_{count}": sum(file[count] for file in files) for count in COUNTS})
         record.table(files, "data/accounting.json")
         record.file(run.outputs["events"] / "rejected.parquet", "data")

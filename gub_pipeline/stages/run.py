@@ -1,5 +1,7 @@
 """What all the stages of one run share."""
 
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -14,6 +16,7 @@ from gub_pipeline.logs.items import item_locations
 from gub_pipeline.logs.manifest import Manifest, find_logs, list_files
 from gub_pipeline.logs.sample import write_sample
 from gub_pipeline.settings import DEFAULT_LOGS, Settings
+from gub_pipeline.stages.progress import Tell
 
 # One run at a time in each lane. A refresh has its own, so that it never waits for training.
 Lane = Literal["retrain", "refresh"]
@@ -39,6 +42,9 @@ class Run:
     outputs: dict[str, Path] = field(default_factory=dict)  # the folder of each finished stage
     acted: set[str] = field(default_factory=set)  # finished stages that keep no folder
     failed_check: str | None = None
+    # The asset at work sets these: a way into its log, and the variables that give workers one.
+    tell: Tell = lambda line: None
+    pipes: Callable[[], AbstractContextManager[Mapping[str, str]]] = lambda: nullcontext({})
 
     def __post_init__(self) -> None:
         self.home = Home(self.settings.home)
@@ -59,6 +65,10 @@ class Run:
     @cached_property
     def split(self) -> Split:
         return load_split(self.outputs["split"])
+
+    def forget_split(self) -> None:
+        """Free the split, and all that was derived from it, until it is next needed."""
+        vars(self).pop("split", None)
 
     @property
     def synthetic(self) -> bool:

@@ -36,7 +36,7 @@ class Design:
         others = [tuple(name for name in names if name != left) for left in names]
         return {kept: self.trials(SUBJECT, kept) for kept in [names, *zip(names), *others]}
 
-    def sweeps(self, merit: Callable[[Trial], float]) -> dict[str, list[Trial]]:
+    def sweeps(self, best: Callable[[list[Trial]], Trial]) -> dict[str, list[Trial]]:
         """Dimension at the best margin, then margin at the best dimension, with the first seed.
 
         The best margin is first found at the configured dimension.
@@ -49,7 +49,7 @@ class Design:
             values = sorted({*values, getattr(config, key)})
             return [self.trials(SUBJECT, (), **fixed, **{key: value})[0] for value in values]
 
-        margin = max(sweep("margin", self.margins), key=merit).config.margin
+        margin = best(sweep("margin", self.margins)).config.margin
         dims = sweep("dim", self.dims, margin=margin)
-        dim = max(dims, key=merit).config.dim
+        dim = best(dims).config.dim
         return {"dim": dims, "margin": sweep("margin", self.margins, dim=dim)}

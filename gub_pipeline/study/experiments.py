@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import chain
-from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,8 +73,8 @@ def compare(run: Run, out: Path) -> Summary:
 def sweep(run: Run, out: Path) -> Summary:
     with _opened(run, "sweeps") as (lab, design):
         swept = {
-            key: [_point(trial, got) for trial in trials if (got := lab.outcome(trial))]
-            for key, trials in _sweeps(run, design, lab.outcome).items()
+            key: [_point(trial, got) for trial, got in lab.outcomes(trials).items()]
+            for key, trials in _sweeps(run, design, lab.outcomes).items()
         }
     swept = {key: points for key, points in swept.items() if points}
     write_json({"sweeps": swept}, out / "results.json")
@@ -103,11 +102,16 @@ def _design(run: Run, tuned: figures.Json) -> Design:
 
 
 def _sweeps(
-    run: Run, design: Design, outcome_of: Callable[[Trial], Outcome | None]
+    run: Run, design: Design, outcomes: Callable[[list[Trial]], dict[Trial, Outcome]]
 ) -> dict[str, list[Trial]]:
     if not for_study(run.split).validations:
         return {}
-    return design.sweeps(lambda trial: got.merit if (got := outcome_of(trial)) else -inf)
+
+    def best(trials: list[Trial]) -> Trial:
+        ended = outcomes(trials)
+        return max(ended, key=lambda trial: ended[trial].merit, default=trials[0])
+
+    return design.sweeps(best)
 
 
 @contextmanager
@@ -118,9 +122,9 @@ def _opened(run: Run, experiment: str) -> Iterator[tuple[Lab, Design]]:
     def planned() -> list[Trial]:
         looked_at: list[Trial] = []
 
-        def look(trial: Trial) -> Outcome | None:
-            looked_at.append(trial)
-            return lab.finished(trial)
+        def look(trials: list[Trial]) -> dict[Trial, Outcome]:
+            looked_at.extend(trials)
+            return {trial: got for trial in trials if (got := lab.finished(trial))}
 
         swept = _sweeps(run, design, look).values()
         return [
@@ -142,7 +146,9 @@ def _complete(
     outcomes: dict[Key, list[Outcome]] = {key: [] for key in rows}
     reasons: dict[Key, str] = {}
     queue = [(place, key, trial) for key in rows for place, trial in enumerate(rows[key])]
-    for _, key, trial in sorted(queue, key=lambda entry: entry[0]):
+    queue.sort(key=lambda entry: entry[0])
+    lab.prepare(trial for *_, trial in queue)
+    for _, key, trial in queue:
         if key in reasons:
             continue
         if outcome := lab.outcome(trial):

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gub_pipeline.core.keys import distinct
 from gub_pipeline.core.metrics import CUTOFFS, Z95, Ranks, interval
 from gub_pipeline.core.models import SIMPLE_RULES
 from gub_pipeline.core.split import Split
@@ -92,18 +93,22 @@ def ablate(outcomes: Mapping[tuple[str, ...], Seeds], behaviors: Sequence[str]) 
 
 
 def statistics(split: Split) -> Json:
-    graph, triples = split.graph, split.graph.triples
+    graph, events = split.graph, split.graph.events
     behaviors: list[Json] = [
         {
             "behavior": name,
-            "events": int((graph.events.relation == row).sum()),
-            "triples": int((own := triples.relation == row).sum()),
-            "users": len(triples.user[own].unique()),
-            "items": len(triples.item[own].unique()),
+            "events": int((own := events.relation == row).count_nonzero()),
+            "triples": int((own & events.first).count_nonzero()),
+            "users": len(distinct(events.user[own])),
+            "items": len(distinct(events.item[own])),
         }
         for row, name in enumerate(graph.ids.relation.ids)
     ]
-    sizes = {"users": len(graph.ids.user), "items": len(graph.ids.item), "triples": len(triples)}
+    sizes = {
+        "users": len(graph.ids.user),
+        "items": len(graph.ids.item),
+        "triples": graph.triple_count,
+    }
     behaviors.sort(key=lambda row: -row["triples"])
     return {**sizes, "events": len(graph), "behaviors": [b for b in behaviors if b["triples"]]}
 
@@ -150,9 +155,9 @@ def _improvement(
 
 def _groups(split: Split) -> dict[str, dict[str, Tensor]]:
     """Test users by their visible target items, and test items by their visible target users."""
-    test, triples = split.test, split.test.visible.triples
-    own = triples.user[triples.relation == test.relation]
-    activity = own.bincount(minlength=len(split.graph.ids.user))[test.requests.users]
+    test, events = split.test, split.test.visible.events
+    own = events.user[events.first & (events.relation == test.relation)]
+    activity = own.bincount(minlength=len(split.graph.ids.user))[test.users]
     truth = test.truth.flatten()
     popularity = test.visible.popularity(test.relation)[truth].long().masked_fill(truth < 0, -1)
     return {"activity": _quantiles(activity), "popularity": _quantiles(popularity)}

@@ -1,8 +1,9 @@
 """Running trials: each once, kept under the home, recorded in MLflow, with the time left shown."""
 
+import signal
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from functools import cached_property
@@ -11,23 +12,26 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 import torch
+from joblib import Parallel, delayed, parallel_config
 from tqdm import tqdm
 
 from gub_pipeline.core.devices import pick_device
+from gub_pipeline.core.journal import Epoch
+from gub_pipeline.core.memory import memory_of
+from gub_pipeline.core.models import model_class
 from gub_pipeline.core.split import Split
-from gub_pipeline.core.training import Epoch
-from gub_pipeline.errors import UserError
 from gub_pipeline.files import atomic, fingerprint, remove
 from gub_pipeline.stages.progress import epoch_bar
 from gub_pipeline.stages.records import open_tracker
 from gub_pipeline.stages.run import Run
-from gub_pipeline.study.trial import Outcome, Trial, for_study, run_trial
+from gub_pipeline.study.trial import Outcome, Trial, attempt, attempt_apart, for_study
 from gub_pipeline.tracking.locations import tracking_uri
 
 if TYPE_CHECKING:
     from gub_pipeline.tracking.runs import Record, Tracker
 
 KEPT_LOGS, KEPT_TRIALS = 2, 2000  # trials are kept for so many splits, and so many for each
+PROCESS_BYTES, EVENT_BYTES = 1 << 30, 300  # about what a trial's process takes, beside its model
 
 
 def conditions(run: Run) -> object:
@@ -54,6 +58,7 @@ class Lab(ExitStack):
         self.failures: dict[Trial, str] = {}
         self.links: dict[str, str] = {}
         self.progress: Callable[[], str] = str  # words to follow each finished trial
+        self.abreast = 1  # how many trials run at a time
         self._outcomes: dict[Trial, Outcome] = {}
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.touch()
@@ -75,15 +80,48 @@ class Lab(ExitStack):
 
         `check` is called after each epoch, and may raise.
         """
-        if self.finished(trial) is None and trial not in self.failures:
-            try:
-                said = f"{self._measure(trial, check).seconds:.0f} s."
-            except (UserError, torch.OutOfMemoryError) as error:
-                self.failures[trial] = str(error).splitlines()[0]
-                said = f"left out. {self.failures[trial]}"
-            line = f"{_labelled(self.experiment, self.run)}: {trial}: {said} {self.progress()}"
-            print(line.strip(), file=sys.stderr, flush=True)
+        if self._pending([trial]):
+            with epoch_bar(str(trial), self.run.tell) as show:
+
+                def watch(epoch: Epoch) -> None:
+                    show(epoch)
+                    check()
+
+                self._keep(*attempt(trial, self.split, self.run.settings.window_days, watch))
         return self.finished(trial)
+
+    def outcomes(self, trials: Sequence[Trial]) -> dict[Trial, Outcome]:
+        """Those of the trials that come to an end."""
+        self.prepare(trials)
+        return {trial: got for trial in trials if (got := self.outcome(trial))}
+
+    def prepare(self, trials: Iterable[Trial]) -> None:
+        """Run trials side by side, a core each, which beats sharing the cores within each.
+
+        Those that might not fit in memory together are left for `outcome`.
+        """
+        graph, cores = self.split.graph, torch.get_num_threads()
+        if graph.device.type != "cpu":
+            return
+        room = memory_of(graph.device) / 2
+        cores = min(cores, int(room // (PROCESS_BYTES + EVENT_BYTES * len(graph))))
+        light = [
+            trial
+            for trial in self._pending(trials)
+            if model_class(trial.name).footprint(trial.config, graph.ids) * cores < room
+        ]
+        if cores > 1 and len(light) > 1:
+            folder, days = self.run.outputs["split"], self.run.settings.window_days
+            self.abreast = cores
+            with parallel_config(
+                "loky",
+                inner_max_num_threads=1,
+                initializer=signal.signal,
+                initargs=(signal.SIGINT, signal.SIG_IGN),
+            ):
+                pool = Parallel(cores, return_as="generator_unordered", batch_size=1)
+                for each in pool(delayed(attempt_apart)(trial, folder, days) for trial in light):
+                    self._keep(*each)
 
     def time_left(self, planned: Iterable[Trial]) -> str:
         """A trial to come is taken to last as long as those of its model so far."""
@@ -93,7 +131,7 @@ class Lab(ExitStack):
             for kind in ("any", trial.name.rstrip("+")) if outcome else ():
                 times[kind].append(self._outcomes[trial].seconds)
         pending = [trial.name.rstrip("+") for trial in outcomes if outcomes[trial] is None]
-        left = sum(fmean(times[kind] or times["any"] or [0]) for kind in pending)
+        left = sum(fmean(times[kind] or times["any"] or [0]) for kind in pending) / self.abreast
         return f"{len(outcomes) - len(pending)} of {len(outcomes)} trials done; {about(left)} left."
 
     @cached_property
@@ -103,26 +141,29 @@ class Lab(ExitStack):
         self.links["MLflow run"] = record.url
         return tracker, record
 
-    def _measure(self, trial: Trial, check: Callable[[], None]) -> Outcome:
+    def _pending(self, trials: Iterable[Trial]) -> list[Trial]:
+        return [t for t in dict.fromkeys(trials) if t not in self.failures and not self.finished(t)]
+
+    def _keep(self, trial: Trial, result: Outcome | str) -> None:
+        if isinstance(result, str):
+            self.failures[trial], said = result, f"left out. {result}"
+        else:
+            self._record(trial, result)
+            with atomic(self._path(trial)) as draft:
+                result.save(draft)
+            said = f"{result.seconds:.0f} s."
+        line = f"{_labelled(self.experiment, self.run)}: {trial}: {said} {self.progress()}".strip()
+        print(line, file=sys.stderr, flush=True)
+        self.run.tell(line)
+
+    def _record(self, trial: Trial, outcome: Outcome) -> None:
         (tracker, parent), tags = self._parent, {"gub.study": "trial", "gub.model": trial.name}
-        with (
-            tracker.run(_labelled(str(trial), self.run), tags, parent) as record,
-            epoch_bar(str(trial)) as show,
-        ):
-
-            def watch(epoch: Epoch) -> None:
-                show(epoch)
-                check()
-
+        with tracker.run(_labelled(str(trial), self.run), tags, parent) as record:
             record.params(asdict(trial))
-            outcome = run_trial(trial, self.split, self.run.settings.window_days, watch)
             validation = {name: ranks.summary() for name, ranks in outcome.validation.items()}
             facts = {k: getattr(outcome, k) for k in ("epochs", "seconds", "coverage")}
             record.metrics(outcome.test.summary() | facts | {"validation": validation})
             record.curves(outcome.curves, self.run.settings.protocol)
-            with atomic(self._path(trial)) as draft:
-                outcome.save(draft)
-        return outcome
 
     def _path(self, trial: Trial) -> Path:
         return self.folder / f"{fingerprint(asdict(trial))}.safetensors"

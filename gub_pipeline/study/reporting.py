@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from gub_pipeline.core.training import Epoch
 from gub_pipeline.files import atomic, fingerprint, read_json, remove, write_json
 from gub_pipeline.stages.evaluation import ranks_on_test
 from gub_pipeline.stages.models import trained_models
@@ -57,7 +56,7 @@ def report_run(run: Run) -> Summary:
                 Outcome(
                     ranks_on_test(run, name),
                     trained.validation(),
-                    [Epoch(**epoch) for epoch in trained.facts["curves"]],
+                    trained.curves,
                     *(trained.facts[key] for key in ("epochs", "seconds", "cpu_seconds")),
                 )
             ]

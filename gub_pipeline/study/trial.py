@@ -8,16 +8,16 @@ from typing import Any
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from gub_pipeline.core.fitting import Plan, fit
 from gub_pipeline.core.graph import Graph
+from gub_pipeline.core.journal import Epoch
 from gub_pipeline.core.metrics import MISS, Ranks
 from gub_pipeline.core.model import Model
 from gub_pipeline.core.ranking import BARRED, allowed_scores, rank_holdout
+from gub_pipeline.core.saving import load_split, save_tensors
 from gub_pipeline.core.split import Holdout, Split
-from gub_pipeline.core.training import Epoch
 from gub_pipeline.errors import UserError
 
 COVERAGE_USERS, COVERAGE_K = 1000, 10
@@ -55,7 +55,7 @@ class Outcome:
         tensors = {f"{p}.{k}": v.int() for p in parts for k, v in parts[p].columns().items()}
         facts = {key: value for key, value in vars(self).items() if key != "test"}
         facts |= {"validation": [*self.validation], "curves": [*map(asdict, self.curves)]}
-        save_file(tensors, path, {"facts": json.dumps(facts)})
+        save_tensors(tensors, path, {"facts": json.dumps(facts)})
 
     @classmethod
     def load(cls, path: Path) -> "Outcome":
@@ -122,6 +122,21 @@ def run_trial(
     ranks = _own(rank_holdout(model, test), counted & model.serves(test.requests))
     times = (result.seconds, result.cpu_seconds)
     return Outcome(ranks, validation, result.curves, result.epochs, *times, _coverage(model, test))
+
+
+def attempt(trial: Trial, *more: Any) -> tuple[Trial, Outcome | str]:
+    """A trial with its outcome, or with why the model refused or diverged."""
+    try:
+        return trial, run_trial(trial, *more)
+    except (UserError, torch.OutOfMemoryError) as error:
+        return trial, str(error).splitlines()[0]
+
+
+def attempt_apart(
+    trial: Trial, split: Path, window_days: float | None
+) -> tuple[Trial, Outcome | str]:
+    """The same in a process of its own, which reads the split from its folder."""
+    return attempt(trial, for_study(load_split(split)), window_days)
 
 
 def _trained(plan: Plan, holdout: Holdout) -> Tensor:

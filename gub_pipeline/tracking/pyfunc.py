@@ -8,7 +8,7 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
 from gub_pipeline.core.recommender import Recommender
-from gub_pipeline.serving.export import list_frames
+from gub_pipeline.serving.export import at_the_end, list_frames
 
 
 class Recommendations(PythonModel):
@@ -18,8 +18,7 @@ class Recommendations(PythonModel):
         self.recommender = Recommender.load(context.artifacts["recommender"])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        asked = pl.DataFrame({"user": list(model_input["user"])}, {"user": pl.String})
-        asked = asked.with_columns(at=pl.lit(None, pl.Int64))
+        asked = at_the_end(model_input["user"])
         return pl.concat(list_frames(self.recommender, params["k"], asked)).to_pandas()
 
 

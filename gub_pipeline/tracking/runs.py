@@ -18,8 +18,8 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from gub_pipeline.configuration import flatten
+from gub_pipeline.core.journal import Epoch
 from gub_pipeline.core.recommender import Recommender
-from gub_pipeline.core.training import Epoch
 from gub_pipeline.errors import UserError
 from gub_pipeline.files import atomic, fingerprint
 from gub_pipeline.home import Home

@@ -13,7 +13,7 @@ from gub_pipeline.serving import live as live_module
 from gub_pipeline.serving.app import create_app
 from gub_pipeline.serving.batching import Batcher
 from gub_pipeline.serving.live import Live
-from gub_pipeline.settings import Serve
+from gub_pipeline.settings import Serve, Settings
 
 
 def client_of(live, **settings):
@@ -28,7 +28,7 @@ def items(answer):
 
 @pytest.fixture(scope="module")
 def client(published):
-    return client_of(Live(published.home), max_body_bytes=5000)
+    return client_of(Live(Settings(home=published.home.root)), max_body_bytes=5000)
 
 
 def test_http_gives_the_exports_lists(published, client):
@@ -101,7 +101,7 @@ def test_health_metrics_and_openapi(client):
 
 def test_without_a_token_only_loopback_names_are_answered(published, client):
     assert client.get("/recommend?user=u1", headers={"host": "shop.example"}).status_code == 403
-    guarded = client_of(Live(published.home), token="sesame")
+    guarded = client_of(Live(Settings(home=published.home.root)), token="sesame")
     for path, token, status in [
         ("/recommend?user=u1", "wrong", 401),
         ("/metrics", "", 401),
@@ -115,7 +115,7 @@ def test_without_a_token_only_loopback_names_are_answered(published, client):
 def test_a_new_champion_is_picked_up_and_a_broken_one_is_not(published, tmp_path, monkeypatch):
     monkeypatch.setattr(live_module, "RETRY_SECONDS", 0)
     home = Home(tmp_path / "home")
-    client = client_of(live := Live(home))
+    client = client_of(live := Live(Settings(home=home.root)))
     assert client.get("/health").status_code == 503
     shutil.copytree(published.home.root, home.root)
     live.poll()

@@ -5,9 +5,11 @@ import tomllib
 from html.parser import HTMLParser
 
 import pytest
+import torch
 
 from gub_pipeline.core import memory
-from gub_pipeline.study import lab, tuning
+from gub_pipeline.study import trial as trial_module
+from gub_pipeline.study import tuning
 from tests.graphs import community_rows
 from tests.sites import SETTINGS, Site
 
@@ -51,7 +53,7 @@ def trials(site):
 def studied(tmp_path_factory, empty_stores):
     """A study that was interrupted in its fourth trial, and then run again."""
     site, started = prepared(Site(tmp_path_factory.mktemp("studied"), empty_stores)), []
-    run_trial = lab.run_trial
+    run_trial = trial_module.run_trial
 
     def interrupted(trial, *more):
         started.append(trial)
@@ -60,7 +62,7 @@ def studied(tmp_path_factory, empty_stores):
         return run_trial(trial, *more)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lab, "run_trial", interrupted)
+        patch.setattr(trial_module, "run_trial", interrupted)
         site.gub("study", status=130)
         site.said, site.started = site.gub("study"), started
     site.results = json.loads((site.home / "study.json").read_text())
@@ -72,6 +74,15 @@ def test_an_interrupted_study_redoes_only_the_trial_under_way(studied):
     assert len(set(studied.started)) == 2 + 3 + 1 + 2 * 2
     assert len(studied.started) == len(set(studied.started)) + 1
     assert "4 of 10 trials done; about 00:" in studied.said.err
+
+
+def test_trials_side_by_side_give_the_same_figures(site, studied):
+    torch.set_num_threads(2)
+    try:
+        said = prepared(site).gub("study")
+    finally:
+        torch.set_num_threads(1)
+    assert said.out == studied.said.out
 
 
 def test_a_finished_study_is_not_run_again(studied):

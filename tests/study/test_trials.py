@@ -1,5 +1,6 @@
 """Trials, their design, the figures made of them, and the tuning budget."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -50,7 +51,7 @@ def test_the_ablation_has_all_each_alone_and_all_but_one(names, expected):
 
 def test_each_sweep_is_at_the_other_s_best_point():
     design = Design(CONFIGS, [0], ["a"], dims=[8, 400], margins=[0.01, 2.0])
-    sweeps = design.sweeps(lambda trial: trial.config.margin - trial.config.dim)
+    sweeps = design.sweeps(partial(max, key=lambda trial: trial.config.margin - trial.config.dim))
     assert {trial.config.margin for trial in sweeps["dim"]} == {2.0}
     assert {trial.config.dim for trial in sweeps["margin"]} == {8}
 

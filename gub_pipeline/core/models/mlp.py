@@ -90,7 +90,7 @@ class Towered(Sampled):
 
     def stopping(self, holdout: Holdout) -> Holdout:
         """On a sparse log, scoring everyone would cost many times what the epoch did."""
-        users = SCORES_A_TRIPLE * len(holdout.visible.triples) // len(self.ids.item)
+        users = SCORES_A_TRIPLE * holdout.visible.triple_count // len(self.ids.item)
         return holdout.sample(max(users, MIN_STOPPING_USERS))
 
     def score(self, requests: Requests) -> Tensor:

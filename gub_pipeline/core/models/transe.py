@@ -13,6 +13,7 @@ from gub_pipeline.core.model import Model, Reason, Span, setting
 from gub_pipeline.core.models.transe_training import TransETraining
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.search import Space
 
 
 class TransE(Model):
@@ -34,6 +35,7 @@ class TransE(Model):
         "learning_rate": Span(0.001, 0.03, log=True),
     }
     AXES: ClassVar = {"users": ("user",), "items": ("item",), "relations": ("relation",)}
+    TEAMWORK: ClassVar = True
 
     config: Config
     users: Tensor
@@ -63,9 +65,21 @@ class TransE(Model):
         return max(1, round(epochs * min(1, 0.03 + 2 * new_share)))
 
     def score(self, requests: Requests) -> Tensor:
-        ideal = self._heads(requests) + self.relations[requests.relation]
+        ideal = self._ideal(requests)
         squared = torch.addmm(self.items.square().sum(1), ideal, self.items.T, alpha=-2)
         return squared.add_(ideal.square().sum(1, keepdim=True)).clamp_(min=0).sqrt_().neg_()
+
+    def space(self, graph: Graph) -> Space:
+        present = self.trained_items & graph.catalogue & graph.attributes.available
+        return Space(self.items, self.items.square().sum(1) / -2, present)
+
+    def shortlist(
+        self, requests: Requests, count: int, space: Space | None
+    ) -> tuple[Tensor, Tensor]:
+        ideal, space = self._ideal(requests), space or self.space(requests.graph)
+        items = space.nearest(ideal, count, requests.barred(self.rules))
+        gaps = (self.items[column] - ideal for column in items.T)
+        return items, -torch.stack([gap.norm(dim=1) for gap in gaps], 1)
 
     def serves(self, requests: Requests) -> Tensor:
         history = requests.history
@@ -89,6 +103,9 @@ class TransE(Model):
             ]
             for row_gaps, events in zip(*(part.tolist() for part in nearest), strict=True)
         ]
+
+    def _ideal(self, requests: Requests) -> Tensor:
+        return self._heads(requests) + self.relations[requests.relation]
 
     def _heads(self, requests: Requests) -> Tensor:
         """Users' vectors. One that training never saw is placed where their items point back to."""

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
+from gub_pipeline.core import team
 from gub_pipeline.core.devices import Replay, product_dtype
 from gub_pipeline.core.graph import Graph
 from gub_pipeline.core.nadam import RowNadam, put_rows
@@ -91,7 +92,10 @@ def sparse_product(weights: Tensor, vectors: Tensor) -> Tensor:
 
 
 class TransETraining:
-    """Epochs over one graph. Inside an epoch nothing leaves the device."""
+    """Epochs over one graph. Inside an epoch nothing leaves a lone worker's device.
+
+    Several workers share the triples out, and each brings a batch to every step.
+    """
 
     def __init__(self, tables: tuple[Tensor, ...], graph: Graph, config: "TransE.Config") -> None:
         self.config, self.sizes = config, [len(table) for table in tables]
@@ -99,37 +103,41 @@ class TransETraining:
         self.optimizer = RowNadam(self.table, config.learning_rate)
         self.dtype = product_dtype(graph.device)
         first_item, first_relation = self.sizes[0], self.sizes[0] + self.sizes[1]
-        triples = graph.triples
-        self.triples = torch.stack(
-            [triples.user, triples.item + first_item, triples.relation + first_relation]
-        )
+        self.events, self.shifts = graph.events, (0, first_item, first_relation)
+        triples = graph.events.first.nonzero()[:, 0].int()
+        spare = triples[torch.arange(-len(triples) % team.size()) % max(len(triples), 1)]
+        self.triples = torch.cat([triples, spare])[team.rank() :: team.size()].contiguous()
         self.relations = torch.arange(self.sizes[2], device=graph.device) + first_relation
         self.pools = (
             graph.active_items.nonzero()[:, 0] + first_item,
             graph.active_users.nonzero()[:, 0],
         )
         self.loss = self.table.new_zeros(())
-        self.replay = Replay()
+        self.replay = Replay(capture=team.size() == 1)
 
     def tables(self) -> tuple[Tensor, ...]:
         return self.table[:-1].split(self.sizes)
 
     def epoch(self) -> float:
         """One pass over the triples. Returns the mean loss of a pair."""
-        count, device, half = self.triples.shape[1], self.table.device, self.config.negatives // 2
+        count, device, half = len(self.triples), self.table.device, self.config.negatives // 2
         if not count:
             return 0
         size = min(self.config.batch_size, count)
         groups = -(-size // SHARERS)
         size -= size % groups
-        order = torch.randperm(count, device=device)
+        order = self.triples[torch.randperm(count, dtype=torch.int32, device=device)]
         order = torch.cat([order, order[: -count % size]])  # the last batch is filled up
         self.loss.zero_()
         for batches in order.view(-1, size).split(STEPS_AT_ONCE):
             shape = (len(batches), groups, half)
             drawn = [pool[torch.randint(len(pool), shape, device=device)] for pool in self.pools]
-            self.steps(self.triples[:, batches].transpose(0, 1).contiguous(), torch.stack(drawn, 1))
-        return float(self.loss) / (len(order) * 2 * half)
+            columns = (self.events.user, self.events.item, self.events.relation)
+            triples = [
+                own[batches] + shift for own, shift in zip(columns, self.shifts, strict=True)
+            ]
+            self.steps(torch.stack(triples, 1).long(), torch.stack(drawn, 1))
+        return float(team.summed(self.loss)) / (team.size() * len(order) * 2 * half)
 
     def steps(self, triples: Tensor, corruptions: Tensor) -> None:
         """One step for each entry of the first dimension."""
@@ -153,10 +161,10 @@ class TransETraining:
             self.table, triples, corruptions, self.relations, self.config.margin, self.dtype
         )
         self.loss += loss
-        gradient = embedding_bag(order, gradient, starts, mode="sum")
+        rows, gradient = team.pooled(rows, embedding_bag(order, gradient, starts, mode="sum"))
         vectors = self.optimizer.stepped(rows, gradient, coefficients)
         # Scaling users now, for the next step that reads them, keeps the stored ones at length 1.
-        users = vectors[: triples.shape[1] + corruptions[1].numel()]  # all are among these
+        users = vectors[: team.size() * (triples.shape[1] + corruptions[1].numel())]  # or fewer
         lengths = users.norm(dim=1).masked_fill_(rows[: len(users)] >= self.sizes[0], 1)
         users.mul_(lengths.reciprocal_()[:, None])
         put_rows(self.table, rows, vectors)

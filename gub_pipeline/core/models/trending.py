@@ -52,5 +52,14 @@ class Trending(FadingRule):
     def score(self, requests: Requests) -> Tensor:
         return trending(requests, int(self.half_life))
 
+    def shortlist(
+        self, requests: Requests, count: int, space: object
+    ) -> tuple[Tensor, Tensor] | None:
+        if not (requests.at == requests.graph.end).all():
+            return None
+        [counts] = self.score(requests.select(requests.users.new_zeros(1)))
+        items = self.shared_best(requests, count, ("trend", int(self.half_life)), counts)
+        return items, counts[items]
+
     def reasons(self, request: Requests, items: Tensor) -> list[list[Reason]]:
         return [[Reason("trending", count)] for count in self.score(request)[0, items].tolist()]

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from gub_pipeline.core.devices import product_dtype
 from gub_pipeline.core.graph import Columns
 from gub_pipeline.core.models.next.descent import ModuleDescent
-from gub_pipeline.core.models.next.signals import AHEAD, CONTEXT, WIDTHS, columns_of
+from gub_pipeline.core.models.next.signals import AHEAD, CONTEXT, FLAGS, WIDTHS, columns_of
 
 HIDDEN = (48, 16)
 BATCH = 64  # requests in a step; fewer when there are few
 RATE = 0.01
-WEIGHT_DECAY = 0.25
+WEIGHT_DECAY = 0.5
+DROPPED, JITTER = 0.2, 0.45  # of the signals, and on the context, of a request ahead: see _blurred
 HEARD = 0.25  # scales what the MLP gets from the network, which only some requests have
 WARM_UP = 20  # steps
 NOT_OFFERED = -1e4
@@ -78,8 +79,19 @@ class Blend(nn.Module):
         descent = ModuleDescent(self, RATE, WEIGHT_DECAY)
         for step, batch in enumerate(batches):
             descent.learning_rate = RATE * pace * min((step + 1) / WARM_UP, 1 - step / len(batches))
-            part = slates[batch]
+            part = _blurred(slates[batch], dtype)
             with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-                chances = self(replace(part, signals=part.signals.to(dtype)))
+                chances = self(part)
             descent.descend(-(chances * marks[batch]).sum() / BATCH)
         self.fitted.fill_(True)
+
+
+def _blurred(slates: Slates, dtype: torch.dtype) -> Slates:
+    """Requests after nearby cuts share users and answers. Unblurred, they are learned by heart."""
+    ahead = slates.context[:, AHEAD, None]
+    kept = torch.rand(slates.signals[:, 0].shape, device=ahead.device) >= DROPPED * ahead
+    kept[:, columns_of("network")] = True
+    noise = torch.randn_like(slates.context) * (JITTER * ahead)
+    noise[:, FLAGS] = 0
+    signals = slates.signals.to(dtype) * kept[:, None]
+    return replace(slates, signals=signals, context=slates.context + noise)

@@ -1,10 +1,9 @@
 """Fits the blend. An exercise shows it the network's scores only if the network is blind to it."""
 
-import functools
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import torch
@@ -57,30 +56,34 @@ def teach(model: "Next", validated: "Validated", lessons: Lessons) -> None:
 @torch.no_grad()
 def gather(validated: "Validated", scale: float) -> Lessons:
     """The exercises that have a right answer among their candidates."""
-    graph = validated[-1][1].visible
+    graph = validated[-1][1].graph
     held = torch.cat([graph.pairs(holdout.answers) for _, holdout in validated])
     parts = []
-    for slates, users, answers in _slates(validated, scale):
+    for slates, users, answers in chain(_held_out(validated, scale), _made_up(validated, scale)):
         right = (slates.items[:, :, None] == answers[:, None]).any(2) & slates.offered
         asked = answers >= 0
         marks = right / (asked.sum(1) * right.sum(1)).sqrt()[:, None]
         shared = torch.isin(users[:, None] * len(graph.ids.item) + answers, held) & asked
         small = replace(slates, signals=slates.signals.half())
         parts.append(Lessons(**vars(small), marks=marks, fair=~shared.any(1))[right.any(1)])
-    return Lessons(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+    return Lessons.joined(parts)
 
 
-def _slates(validated: "Validated", scale: float) -> Iterator[tuple[Slates, Tensor, Tensor]]:
+def _held_out(validated: "Validated", scale: float) -> Iterator[tuple[Slates, Tensor, Tensor]]:
     """Slates, with their users and their right answers."""
     for model, holdout in validated:
         sample = holdout.sample(math.ceil(HOLDOUT * scale))
         truth = sample.truth
-        for part, block in sample.requests.blocks():
-            yield model.slates(model.moment(block))[0], block.users, truth[part]
+        for part, block in sample.requests.blocks(dense=False):
+            slates = model.searched(model.moment(block), model.space(block.graph))
+            yield slates, block.users, truth[part]
+
+
+def _made_up(validated: "Validated", scale: float) -> Iterator[tuple[Slates, Tensor, Tensor]]:
     (early, _), (late, holdout) = validated[0], validated[-1]
     shown = holdout.shown.index_fill(0, holdout.held[holdout.held >= 0], True)
-    graph, unseen = holdout.graph.where(shown), torch.zeros_like(shown)
-    unseen[holdout.shown] = late.reserved(holdout.visible)
+    unseen = torch.zeros_like(shown).masked_scatter_(holdout.shown, late.reserved(holdout.visible))
+    graph = holdout.graph.part(shown)
     unseen, seen = unseen[shown], (holdout.shown & ~unseen)[shown]
     common = graph.events.relation.bincount().argsort(descending=True, stable=True).tolist()
     others = [relation for relation in common if relation != holdout.relation][:OTHERS]
@@ -90,7 +93,9 @@ def _slates(validated: "Validated", scale: float) -> Iterator[tuple[Slates, Tens
         for blind, ahead, exercises in _exercises(graph, examiner, seen, unseen, early, share):
             model = early if ahead else late
             for part, block in exercises.blocks(graph, relation, ahead):
-                slates = model.slates(model.moment(block, ahead), blind)[0]
+                slates = model.searched(
+                    model.moment(block, ahead), model.space(graph) if blind else None
+                )
                 yield slates, exercises.users[part], exercises.answers[part]
 
 
@@ -102,7 +107,8 @@ def _exercises(
     yield True, False, examiner.next_events(unseen, int(share * RESERVED))
     yield False, False, examiner.next_events(seen, int(share * SEEN))
     yield True, True, examiner.in_session(future, int(share * LIVE))
-    times, met = graph.events.time[examiner.targets], int((~future[examiner.targets]).sum())
+    times = examiner.events.time[examiner.targets]
+    met = int((times <= early.trained_until).sum())
     for blind, period, cuts, most in (
         (True, times[met : (len(times) + met + 1) // 2], LATE_CUTS, int(share * LATE)),
         (False, times[met // 4 : met], EARLY_CUTS, int(share * EARLY)),
@@ -111,4 +117,4 @@ def _exercises(
         if cuts:
             places = (torch.arange(cuts) + torch.rand(cuts)) * (len(period) / cuts)
             found = [examiner.after_cut(cut, most) for cut in period[places.long()].tolist()]
-            yield blind, True, functools.reduce(operator.add, found).sample(most)
+            yield blind, True, Exercises.joined(found).sample(most)

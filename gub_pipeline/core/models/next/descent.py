@@ -1,5 +1,7 @@
 """Gradient descent with weight decay, on some rows of a table or on a whole module."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
@@ -15,6 +17,8 @@ class RowDescent(RowNadam):
         self.decay = decay
 
     def step(self, rows: Tensor, gradient: Tensor) -> None:
+        if not len(rows):
+            return
         stepped = self.stepped(rows, gradient, self.schedule(1)[0])
         self.table.index_copy_(0, rows, stepped.mul_(1 - self.decay * self.learning_rate))
 
@@ -28,9 +32,11 @@ class ModuleDescent(RowDescent):
         vector_to_parameters(row, self.parameters)
         super().__init__(row[None], learning_rate, decay)
 
-    def descend(self, loss: Tensor, *leaves: Tensor) -> tuple[Tensor, ...]:
+    def descend(
+        self, loss: Tensor, *leaves: Tensor, pool: Callable[[Tensor], Tensor] = lambda row: row
+    ) -> tuple[Tensor, ...]:
         """Step the module along the gradient's direction, and return the leaves' gradients."""
-        gradients = torch.autograd.grad(loss, [*leaves, *self.parameters])
-        row = torch.cat([each.flatten() for each in gradients[len(leaves) :]])[None]
+        gradients = torch.autograd.grad(loss, [*leaves, *self.parameters], materialize_grads=True)
+        row = pool(torch.cat([each.flatten() for each in gradients[len(leaves) :]]))[None]
         self.step(row.new_zeros(1, dtype=torch.int64), row / row.norm().clamp(min=1))
         return gradients[: len(leaves)]

@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 
 from gub_pipeline.core.graph import SECOND, Columns, Graph
-from gub_pipeline.core.protocols import NEXT_ITEMS, occurrence
+from gub_pipeline.core.keys import occurrence
+from gub_pipeline.core.protocols import NEXT_ITEMS
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
 
 RESERVED_SHARE = 0.1  # of a user's triples, at most
 RESERVED_TARGETS = 6  # of a user's, at most
 RESERVING_USERS = 4000  # about how many users give up their latest events
+EXAMINED_EVENTS = 2_000_000  # in a larger log, exercises are set for a sample of the users
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class Exercises(Columns):
 
     def blocks(self, graph: Graph, relation: int, ahead: bool) -> Iterator[tuple[slice, Requests]]:
         """The exercises as requests from strangers, who send their history along."""
-        for part, block in Requests(graph, self.users, self.at, relation).blocks():
+        for part, block in Requests(graph, self.users, self.at, relation).blocks(dense=False):
             these, past = self[part], graph.events_of(block.users)
             places = torch.arange(len(past), device=graph.device)
             shown = places - torch.searchsorted(past.user, past.user) < these.until[past.user]
@@ -51,16 +53,23 @@ def reserved(graph: Graph, rules: Rules) -> Tensor:
     events, users = graph.events, len(graph.ids.user)
     counted = events.first | rules.repeats
     targets = counted & (events.relation == rules.relation(graph))
-    left = _later(events.user, counted)
-    totals = events.user[counted].bincount(minlength=users)[events.user]
+    totals, reached = (events.user[each].bincount(minlength=users) for each in (counted, targets))
+    regulars = int(((reached > 0) & (totals > 1)).sum())
+    chosen = lucky(graph, RESERVING_USERS / max(regulars, 1)).nonzero()[:, 0]
+    events, counted, targets = events[chosen], counted[chosen], targets[chosen]
+    left, totals = _later(events.user, counted), totals[events.user]
     late = targets & (left < RESERVED_SHARE * totals) & (left + 1 < totals)
     late &= _later(events.user, targets) < RESERVED_TARGETS
-    lots = graph.ids.user.hashes.to(graph.device) % 2**20 / 2**20
-    regulars = len(events.user[targets & (totals > 1)].unique())
-    late &= (lots * regulars < RESERVING_USERS)[events.user]
     tails = _later(events.user, late) < events.user[late].bincount(minlength=users)[events.user]
     moments = graph.pairs(events) * 0x2545F4914F6CDD1D + events.time  # a hash; it wraps around
-    return tails | torch.isin(moments, moments[late])
+    found = tails | torch.isin(moments, moments[late])
+    return torch.zeros_like(graph.events.first).index_put_((chosen,), found)
+
+
+def lucky(graph: Graph, share: float) -> Tensor:
+    """The events of a share of the users. A smaller share's users are among a larger one's."""
+    lots = graph.ids.user.hashes.to(graph.device) % 2**20 / 2**20
+    return (lots < share).index_select(0, graph.events.user)
 
 
 def _later(users: Tensor, counted: Tensor) -> Tensor:
@@ -74,14 +83,21 @@ class Examiner:
     """Sets exercises on one relation of one graph."""
 
     def __init__(self, graph: Graph, rules: Rules, relation: int) -> None:
-        self.graph, events = graph, graph.events
-        self.places = graph.memo("places by user", lambda: occurrence(events.user))
+        def sample() -> tuple[Tensor, Graph, Tensor]:
+            born = graph.events.time.new_full((len(graph.ids.item),), graph.end)
+            born.scatter_reduce_(0, graph.events.item.long(), graph.events.time, "amin")
+            examined = lucky(graph, EXAMINED_EVENTS / len(graph))
+            return examined, graph.where(examined), born
+
+        self.examined, self.graph, self.born = graph.memo("examined", sample)
+        self.events = events = self.graph.events.cast(torch.int64)
+        self.places = self.graph.memo("places by user", lambda: occurrence(events.user))
         wanted = (events.relation == relation) & (events.first | rules.repeats) & (self.places > 0)
         self.targets = wanted.nonzero()[:, 0]
 
     def next_events(self, among: Tensor, most: int) -> Exercises:
         """Each asks for one event at its own time. Every user's latest are the likeliest."""
-        events, targets = self.graph.events, self.targets[among[self.targets]]
+        events, targets = self.events, self.targets[among[self.examined][self.targets]]
         back = occurrence(events.user[targets].flip(0)).flip(0)
         lots = torch.rand(len(targets), device=targets.device) * (1 + back)
         targets = targets[lots.argsort(stable=True)[:most]]
@@ -92,19 +108,16 @@ class Examiner:
     def in_session(self, among: Tensor, most: int) -> Exercises:
         """Each asks for one event, straight after its user's event before it."""
         found = self.next_events(among, most)
-        events, counts = self.graph.events, self.graph.events_by_user
-        order = self.graph.memo("order by user", lambda: events.user.argsort(stable=True))
-        previous = order[(counts.cumsum(0) - counts)[found.users] + found.until - 1]
-        return replace(found, at=events.time[previous])
+        previous = self.graph.by_user[self.graph.user_starts[found.users] + found.until - 1]
+        return replace(found, at=self.events.time[previous])
 
     def after_cut(self, moment: int, most: int) -> Exercises:
         """Each asks, as if the log ended before a moment, for a user's next few known items."""
-        events, ids = self.graph.events, self.graph.ids
+        events, ids = self.events, self.graph.ids
         before = events[: int(torch.searchsorted(events.time, moment))]
         lengths = before.user.bincount(minlength=len(ids.user))
-        known = before.item.bincount(minlength=len(ids.item)) > 0
         later = events[self.targets[self.targets >= len(before)][: len(self.targets) // 4 + 1]]
-        later = later[(lengths[later.user] > 0) & known[later.item]]
+        later = later[(lengths[later.user] > 0) & (self.born[later.item] < moment)]
         users, rows = later.user.unique(return_inverse=True)
         places = occurrence(rows)
         answers, early = users.new_full((len(users), NEXT_ITEMS), -1), places < NEXT_ITEMS

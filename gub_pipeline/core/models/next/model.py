@@ -1,8 +1,8 @@
 """`gub-next`: head + relation lands near the item, and the head is what the user has just done."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import torch
@@ -10,19 +10,23 @@ from torch import Tensor
 from torch.nn.functional import embedding, normalize
 
 from gub_pipeline.core.graph import Graph, Ids
+from gub_pipeline.core.keys import runs
 from gub_pipeline.core.model import Model, Reason, Span, setting
-from gub_pipeline.core.models.next import calibration, candidates, exercises, signals
+from gub_pipeline.core.models.next import calibration, exercises, signals
 from gub_pipeline.core.models.next.blend import Blend, Slates
+from gub_pipeline.core.models.next.candidates import CANDIDATES, choose
 from gub_pipeline.core.models.next.encoder import Encoder, Windows
 from gub_pipeline.core.models.next.items import Traits
 from gub_pipeline.core.models.next.moment import Moment
 from gub_pipeline.core.models.next.network_training import NetworkTraining
 from gub_pipeline.core.models.next.reasons import explain
 from gub_pipeline.core.models.next.timeline import KINDS
-from gub_pipeline.core.protocols import occurrence
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.search import ABSENT, Space, best_allowed, in_order, leaders
 from gub_pipeline.core.split import Holdout
+
+T = TypeVar("T")
 
 
 class Next(Model):
@@ -53,6 +57,7 @@ class Next(Model):
         "encoder.emphasis": ("relation",),
         "encoder.relations": ("relation",),
     }
+    TEAMWORK: ClassVar = True
 
     config: Config
     items: Tensor  # 0 for an item that training has not met
@@ -80,18 +85,19 @@ class Next(Model):
 
     def epochs(self, graph: Graph, planned: int) -> Iterator[float]:
         """Once the blend is fitted, an epoch reads what is new and only a sample of the rest."""
-        stream = graph.events if self.rules.repeats else graph.triples
+        order = graph.by_user
+        stream = graph.events[order if self.rules.repeats else order[graph.events.first[order]]]
         if not len(stream):
             return
-        stream = stream[stream.user.argsort(stable=True)]
-        new = occurrence(stream.user) >= self.learned[stream.user]
+        lengths = stream.user.bincount(minlength=len(self.learned))
+        new = runs(lengths)[1] >= self.learned.repeat_interleave(lengths)
         new |= (stream.time > self.trained_until) | ~self.blend.fitted
         if not self.blend.fitted:
             counts = graph.events.relation.bincount(minlength=len(self.kinds))
             counts[self.rules.relation(graph)] = len(graph) + 1
             ranks = counts.argsort(descending=True, stable=True).argsort()
             self.kinds.copy_(ranks.clamp(max=KINDS - 1))
-        self.learned.copy_(stream.user.bincount(minlength=len(self.learned)))
+        self.learned.copy_(lengths)
         self.trained_until.copy_(graph.events.time[-1])
         training = NetworkTraining(self, graph, stream, new)
         while True:
@@ -104,7 +110,7 @@ class Next(Model):
         """Where most requests fall on the log's first moment, trends cannot be learned."""
         for model in (self, *(model for model, _ in validated)):
             model.foresees.fill_(any(holdout.protocol == "time" for _, holdout in validated))
-        if any(h.at.median() > h.visible.events.time[0] for _, h in validated):
+        if any(h.at.median() > h.graph.events.time[h.shown.byte().argmax()] for _, h in validated):
             calibration.calibrate(self, validated)
 
     def serves(self, requests: Requests) -> Tensor:
@@ -116,13 +122,33 @@ class Next(Model):
     @torch.no_grad()
     def score(self, requests: Requests) -> Tensor:
         """Candidates get the log of their chance. The rest follow, in the network's order."""
+        moment, graph = self.moment(requests), requests.graph
+        heads = self.heads(moment)
+        scores = heads @ self.vectors(graph).T
         if not self.blend.fitted:
-            return self._network(self.moment(requests))
-        slates, scores = self.slates(self.moment(requests))
+            return scores
+        highest = scores.amax(1, keepdim=True)
+        scores.index_fill_(1, absent := (~graph.catalogue).nonzero()[:, 0], ABSENT)
+        first_stage = best_allowed(scores, CANDIDATES, moment.barred)
+        slates = self.slates(moment, heads, choose(moment, first_stage))
         blended = self.blend(slates)
         floor = blended.where(slates.offered, 0).amin(1, keepdim=True) - 1
-        scores += floor - scores.amax(1, keepdim=True)
+        scores.index_fill_(1, absent, 0).add_(floor - highest)
         return scores.scatter_(1, slates.items, blended.where(slates.offered, floor))
+
+    def space(self, graph: Graph) -> Space:
+        return self._derived(graph, "space", lambda: Space(self.vectors(graph), 0, graph.catalogue))
+
+    def shortlist(
+        self, requests: Requests, count: int, space: Space | None
+    ) -> tuple[Tensor, Tensor]:
+        moment, vectors = self.moment(requests), self.vectors(requests.graph)
+        if self.blend.fitted:
+            slates = self.searched(moment, space or self.space(requests.graph))
+            return slates.items.where(slates.offered, -1), self.blend(slates)
+        heads = self.heads(moment)
+        items = (space or self.space(requests.graph)).nearest(heads, count, moment.barred)
+        return items, torch.stack([(vectors[column] * heads).sum(1) for column in items.T], 1)
 
     def similarity(self, graph: Graph, item: int) -> Tensor:
         """The cosine of the items' vectors."""
@@ -144,37 +170,57 @@ class Next(Model):
 
     def moment(self, requests: Requests, ahead: bool | None = None) -> Moment:
         later = (requests.at > self.trained_until) & self.foresees
-        return Moment(requests, self.kinds, later if ahead is None else later.fill_(ahead))
+        return Moment(
+            requests, self.rules, self.kinds, later if ahead is None else later.fill_(ahead)
+        )
 
-    def slates(
-        self, moment: Moment, network: bool = True, chosen: tuple[Tensor, Tensor] | None = None
-    ) -> tuple[Slates, Tensor]:
-        """The candidates with their signals, and the first stage's score of every item."""
-        graph = moment.requests.graph
-        if network:
-            scores = self._network(moment)
-        else:
-            scores = graph.popularity(moment.requests.relation).log1p().expand(len(moment), -1)
-        items, offered = chosen or candidates.choose(moment, scores, self.rules)
-        vectors = embedding(items, self.vectors(graph))
-        opinion = signals.of_network(scores.gather(1, items), vectors, offered) * network
-        return Slates(items, offered, *signals.of_log(moment, items, opinion)), scores
+    def heads(self, moment: Moment) -> Tensor:
+        """The point near which each request's next item should lie."""
+        requests, past = moment.requests, moment.events if self.rules.repeats else moment.triples
+        vectors, at = self.vectors(requests.graph), moment.user_time[:, None]
+        wanted, readable = torch.full_like(at, requests.relation), (past.item >= 0)[:, None]
+        windows = Windows(past.relation.clamp(min=0), past.time, readable, wanted, at)
+        return self.encoder(embedding(past.item.clamp(min=0), vectors), windows)[:, 0]
+
+    def searched(self, moment: Moment, space: Space | None) -> Slates:
+        """The slates that a search gives. With no space, the network has no part in them."""
+        graph, relation = moment.requests.graph, moment.requests.relation
+        if space is None:
+            counts = graph.popularity(relation)
+            order = graph.memo(("popular", relation), lambda: in_order(counts, graph.catalogue))
+            return self.slates(
+                moment, None, choose(moment, leaders(order, CANDIDATES, moment.barred))
+            )
+        heads = self.heads(moment)
+        return self.slates(
+            moment, heads, choose(moment, space.nearest(heads, CANDIDATES, moment.barred))
+        )
+
+    def slates(self, moment: Moment, heads: Tensor | None, chosen: tuple[Tensor, Tensor]) -> Slates:
+        """The given candidates, with their signals."""
+        items, offered = chosen
+        opinion = torch.zeros(*items.shape, signals.WIDTHS["network"], device=items.device)
+        if heads is not None:
+            vectors = embedding(items, self.vectors(moment.requests.graph))
+            opinion = signals.of_network((heads[:, None] @ vectors.mT)[:, 0], vectors, offered)
+        return Slates(items, offered, *signals.of_log(moment, items, opinion))
 
     def trait_tables(self) -> list[Tensor]:
         return [self.tags, self.creators.view(-1, self.config.dim)]
 
     def vectors(self, graph: Graph) -> Tensor:
         """Each item's vector, with the tags and the creator that this graph gives it."""
-        kept: WeakKeyDictionary[Next, tuple[int, Tensor]] = graph.memo("vectors", WeakKeyDictionary)
+
+        def build() -> Tensor:
+            traits = graph.memo(("traits", self.rules), lambda: Traits.of(graph, self.rules))
+            return self.items + traits.vectors(torch.cat(self.trait_tables()))
+
+        return self._derived(graph, "vectors", build)
+
+    def _derived(self, graph: Graph, key: str, build: Callable[[], T]) -> T:
+        """Something built from a graph and these weights, kept until either changes."""
+        kept: WeakKeyDictionary[Next, tuple[int, T]] = graph.memo(key, WeakKeyDictionary)
         version = self.items._version  # torch counts the writes, and each one of training's is here
         if self not in kept or kept[self][0] != version:
-            traits = graph.memo(("traits", self.rules), lambda: Traits.of(graph, self.rules))
-            kept[self] = version, self.items + traits.vectors(torch.cat(self.trait_tables()))
+            kept[self] = version, build()
         return kept[self][1]
-
-    def _network(self, moment: Moment) -> Tensor:
-        requests, past = moment.requests, moment.events if self.rules.repeats else moment.triples
-        vectors, at = self.vectors(requests.graph), moment.user_time[:, None]
-        wanted, readable = torch.full_like(at, requests.relation), (past.item >= 0)[:, None]
-        windows = Windows(past.relation.clamp(min=0), past.time, readable, wanted, at)
-        return self.encoder(embedding(past.item.clamp(min=0), vectors), windows)[:, 0] @ vectors.T

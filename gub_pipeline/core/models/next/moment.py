@@ -10,8 +10,10 @@ from gub_pipeline.core.graph import SECOND, Events
 from gub_pipeline.core.models.next.encoder import HISTORY
 from gub_pipeline.core.models.next.timeline import Timeline
 from gub_pipeline.core.requests import Requests
+from gub_pipeline.core.rules import Rules
 
 REMEMBERED = 1000  # how many of a user's latest events are signals
+ARRIVALS = 32  # how many of their latest triples tell of their habits and their company
 
 
 class Moment:
@@ -21,8 +23,9 @@ class Moment:
     arrived yet: silence after that says nothing about any item or user.
     """
 
-    def __init__(self, requests: Requests, kinds: Tensor, ahead: Tensor) -> None:
+    def __init__(self, requests: Requests, rules: Rules, kinds: Tensor, ahead: Tensor) -> None:
         self.requests, self.kinds, self.ahead = requests, kinds, ahead
+        self.barred = requests.barred(rules)
         history, ends = requests.history, requests.history_lengths.cumsum(0)
         steps = ends[history.user] - 1 - torch.arange(len(history), device=ends.device)
         kept = (steps < REMEMBERED).nonzero()[:, 0]
@@ -53,6 +56,15 @@ class Moment:
     def events(self) -> Events:
         """The same, with repeats."""
         return self._latest(torch.arange(len(self.past), device=self.steps.device))
+
+    @cached_property
+    def arrivals(self) -> tuple[Events, Tensor]:
+        """The last few of `triples`, and for each the item's timeline row just before, or -1."""
+        own = self.triples[:, -ARRIVALS:]
+        before = self.timeline.latest(
+            own.item.clamp(min=0), own.time.minimum(self.log_time[:, None])
+        )
+        return own, before.where(own.item >= 0, -1)
 
     def _latest(self, rows: Tensor) -> Events:
         table = pad(torch.stack(list(self.past.columns().values()))[:, rows], (1, 0), value=-1)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, pad
 
+from gub_pipeline.core import team
 from gub_pipeline.core.graph import Events, Graph
 from gub_pipeline.core.models.next.descent import ModuleDescent, RowDescent
 from gub_pipeline.core.models.next.encoder import HISTORY, Windows, steps_back
@@ -36,12 +37,12 @@ class NetworkTraining:
     """
 
     def __init__(self, model: "Next", graph: Graph, stream: Events, new: Tensor) -> None:
-        self.stream, self.new, self.repeats = stream, new.nonzero()[:, 0], model.rules.repeats
+        self.stream, self.new, self.repeats = stream, new, model.rules.repeats
         self.traits = Traits.of(graph, model.rules)
         counts = stream.item.bincount(minlength=len(model.items))
         self.rivals = Rivals(counts, model.config.negatives)
         fresh = (counts > 0) & ~model.items.any(1)
-        model.items[fresh] = torch.randn_like(model.items[fresh]) * INITIAL_SPREAD
+        model.items[fresh] = team.agreed(torch.randn_like(model.items[fresh]) * INITIAL_SPREAD)
         rate, traits = model.config.learning_rate, model.trait_tables()
         self.encoder = copy.deepcopy(model.encoder).train()
         self.descent = ModuleDescent(self.encoder, rate, 0.01)
@@ -57,16 +58,17 @@ class NetworkTraining:
         first, device = -int(torch.randint(QUERIES, ())), self.new.device
         starts = torch.arange(first, len(self.stream), QUERIES, device=device)
         read = torch.rand(len(starts), device=device) < REVISION
-        read[(self.new - first) // QUERIES] = True
+        read |= pad(self.new, (-first, (first - len(self.new)) % QUERIES)).view(-1, QUERIES).any(1)
         read[-1] = True
         starts = starts[read][torch.randperm(int(read.sum()), device=device)[:MOST_WINDOWS]]
+        starts = team.agreed(starts)
         steps = min(max(math.ceil(len(starts) / WINDOWS), FEWEST_STEPS), MOST_STEPS, len(starts))
         total = torch.zeros((), device=device)
         for step, batch in enumerate(starts.tensor_split(steps), 1):
-            total += self._step(batch)
+            total += self._step(batch[team.rank() % len(batch) :: team.size()])
             if (steps - step) % math.ceil(steps / AVERAGINGS) == 0:
                 self._average()
-        return float(total) / (len(starts) * QUERIES)
+        return float(team.summed(total)) / (len(starts) * QUERIES)
 
     @torch.no_grad()
     def _average(self) -> None:
@@ -78,7 +80,7 @@ class NetworkTraining:
     def _step(self, starts: Tensor) -> Tensor:
         places = starts[:, None] + torch.arange(-HISTORY, QUERIES, device=starts.device)
         inside = places.clamp(0, len(self.stream) - 1)
-        events, real = self.stream[inside], places == inside
+        events, real = self.stream[inside].cast(torch.int64), places == inside
         users, wanted = events.user.where(real, -1), events.relation[:, HISTORY:]
         steps = steps_back(QUERIES + 1, starts.device)[:-1]
         earlier = (users[:, HISTORY:, None] == users[:, None]) & (steps >= 0)
@@ -109,8 +111,8 @@ class NetworkTraining:
             barred.flatten(0, 1),
             real[:, HISTORY:].flatten().float(),
         )
-        gradients = self.descent.descend(loss, own, *([shared] if len(shared) else []))
-        self.items.step(items, gradients[0])
-        if len(shared):
-            self.shared.step(shared_rows, gradients[1])
+        of_own, of_shared = self.descent.descend(loss, own, shared, pool=team.summed)
+        self.items.step(*team.pooled(items, of_own))
+        if len(self.traits.rows):
+            self.shared.step(*team.pooled(shared_rows, of_shared))
         return loss.detach()

@@ -22,7 +22,8 @@ NEGLIGIBLE = 1e-3
 def explain(model: "Next", request: Requests, items: Tensor) -> list[list[Reason]]:
     """A weight is the fall in the log of the item's chance, among the same candidates."""
     moment = model.moment(request)
-    slate, scores = model.slates(moment)
+    slate = model.searched(moment, model.space(request.graph))
+    scores = model.heads(moment) @ model.vectors(request.graph).T
     triples, falls = _by_events(model, moment, slate, items)
     best, kinds = falls.T.topk(min(EVENTS, len(triples))), len(model.ids.relation)
     by_signal = _by_signals(model, slate, scores, items).T.tolist()
@@ -56,7 +57,9 @@ def _by_events(
     chances = []
     for _, block in Requests(request.graph, nobody, at, request.relation, sent).blocks():
         same = slate.items.expand(len(block), -1), slate.offered.expand(len(block), -1)
-        chances.append(_chances(model, *model.slates(model.moment(block), chosen=same))[:, items])
+        heads = model.heads(variants := model.moment(block))
+        scores = heads @ model.vectors(request.graph).T
+        chances.append(_chances(model, model.slates(variants, heads, same), scores)[:, items])
     whole, without = torch.cat(chances).split([1, len(triples)])
     return triples, whole - without
 

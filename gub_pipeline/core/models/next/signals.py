@@ -5,13 +5,22 @@ from torch import Tensor
 from torch.nn.functional import embedding, one_hot
 
 from gub_pipeline.core.graph import DAY, HOUR, SECOND
+from gub_pipeline.core.models.next.kindred import of_alike_users
 from gub_pipeline.core.models.next.moment import REMEMBERED, Moment
 from gub_pipeline.core.models.next.timeline import COMPANIONS, HALF_LIVES, KINDS, Timeline
 
 # How many columns each signal has, in order.
-WIDTHS = {"network": 5, "trending": 24, "age": 7, "own history": 20, "goes with": 4}
-CONTEXT = 18
+WIDTHS = {
+    "network": 5,
+    "trending": 24,
+    "age": 7,
+    "own history": 20,
+    "goes with": 4,
+    "alike users": 8,
+}
+CONTEXT = 22
 AHEAD = 4  # the context's column for Moment.ahead; those before it and the next describe the user
+FLAGS = slice(AHEAD, AHEAD + 4 + KINDS)  # the context's columns that are 0 or 1
 OWN_HALF_LIVES = (HOUR, 2 * DAY, 30 * DAY)
 LEADS = 4  # how many of a user's latest items bring their companions
 NEVER = 10 * 365 * DAY
@@ -33,13 +42,11 @@ def of_network(scores: Tensor, vectors: Tensor, offered: Tensor) -> Tensor:
 
 def of_log(moment: Moment, items: Tensor, network: Tensor) -> tuple[Tensor, Tensor]:
     """All the signals, [requests, candidates, width], and the context, [requests, CONTEXT]."""
-    count, shape = items.shape[1], (len(moment), len(moment.requests.graph.ids.item))
-    places = items.new_full(shape, count, dtype=torch.int16)  # each item's among the candidates
-    places.scatter_(1, items, torch.arange(count).to(places).expand_as(items))
     shares, states, busy = _of_items(moment, items)
-    own, companions = _of_user(moment, places, count), _of_companions(moment, places, count)
-    context = torch.cat([_of_request(moment), busy], 1)
-    return torch.cat([network, shares, states, own, companions], 2), context
+    own, companions = _of_user(moment, items), _of_companions(moment, items)
+    alike = of_alike_users(moment, items)
+    context = torch.cat([_of_request(moment), busy, _of_habits(moment)], 1)
+    return torch.cat([network, shares, states, own, companions, alike], 2), context
 
 
 def _of_items(moment: Moment, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -65,20 +72,23 @@ def _states(timeline: Timeline, items: Tensor, at: Tensor) -> Tensor:
     rows = timeline.latest(items, at)
     counts, exists = timeline.counts(rows, at), (rows >= 0)[:, :, None]
     ends = torch.stack([rows, timeline.starts[items].minimum(rows)], 2)  # last and first event
-    waits = (at[:, None, None] - timeline.times[ends]).where(exists, NEVER)
-    since = timeline.before(at)[:, None, None] - timeline.positions[ends]
+    ends = timeline.positions(ends)
+    waits = (at[:, None, None] - timeline.log.time.take(ends)).where(exists, NEVER)
+    since = timeline.before(at)[:, None, None] - ends
     since = (since.where(exists, 10**6).log() - 6) / 3
-    last_kind = timeline.kinds[rows][:, :, None]
+    last_kind = timeline.kinds[timeline.log.relation.take(ends[:, :, :1])]
     flags = torch.cat([exists, exists & (last_kind == 0), exists & (last_kind == 1)], 2)
     columns = [counts[:, :, : len(HALF_LIVES)], (counts + 1).log() / 2, _span(waits), since, flags]
     return torch.cat(columns, 2)
 
 
-def _of_user(moment: Moment, places: Tensor, count: int) -> Tensor:
+def _of_user(moment: Moment, items: Tensor) -> Tensor:
     """What the user did with each candidate, how lately, and on how many days."""
-    found = places[moment.past.user, moment.past.item]
-    hits = (found < count).nonzero()[:, 0]
-    cells, order = (moment.past.user[hits] * count + found[hits]).sort(stable=True)
+    graph, count = moment.requests.graph, items.shape[1]
+    keys = items + len(graph.ids.item) * torch.arange(len(items), device=items.device)[:, None]
+    found = _places(keys.flatten(), graph.pairs(moment.past))
+    hits = (found < keys.numel()).nonzero()[:, 0]
+    cells, order = found[hits].sort(stable=True)
     past, steps = moment.past[hits[order]], moment.steps[hits[order]]
     waits = moment.user_time[past.user] - past.time
     faded = 1 / (1 + waits[:, None] / waits.new_tensor(OWN_HALF_LIVES))
@@ -97,11 +107,10 @@ def _of_user(moment: Moment, places: Tensor, count: int) -> Tensor:
     return torch.cat([(4 * sums + 1).log(), extremes], 1).unflatten(0, (-1, count))
 
 
-def _of_companions(moment: Moment, places: Tensor, count: int) -> Tensor:
+def _of_companions(moment: Moment, candidates: Tensor) -> Tensor:
     """How often users had each candidate right after, or near, this user's latest items."""
     items = moment.timeline.companions(moment.triples.item[:, -LEADS:], moment.log_time)
-    found = places.gather(1, items.flatten(1).clamp(min=0)).view_as(items).long()
-    found = found.where(items >= 0, count)
+    found, count = _places(candidates.int(), items.flatten(1)).view_as(items), candidates.shape[1]
     fading = 3 / (3 + torch.arange(COMPANIONS, device=items.device))
     even = torch.ones_like(fading)
     views = [(found[:, -1, 0], even), (found[:, -1], even), (found, even), (found, fading)]
@@ -123,6 +132,29 @@ def _of_request(moment: Moment) -> Tensor:
     last_kind, present = moment.kinds[latest.relation[:, -1]], latest.time[:, -1] + 1 >= requests.at
     flags = torch.stack([moment.ahead, present, last_kind == 0, last_kind == 1], 1)
     return torch.cat([_span(idle), sizes, flags, wanted], 1)
+
+
+def _of_habits(moment: Moment) -> Tensor:
+    """How old and how popular the user's items tend to be, and how often they had met them."""
+    timeline, (own, then) = moment.timeline, moment.arrivals
+    real, met, first = own.item >= 0, then >= 0, timeline.starts[own.item]
+    ages = (own.time - timeline.log.time.take(timeline.positions(first * met))) * met
+    traits = torch.stack(
+        [_span(ages), ages > 7 * DAY, ((then - first + 1) * met).log1p() / 2 - 1], 2
+    )
+    usual = (traits * real[:, :, None]).sum(1) / (real.sum(1, keepdim=True) + 1)
+    wanted = own.relation == moment.requests.relation
+    earlier = (own.item[:, :, None] == own.item[:, None]) & (
+        own.time[:, :, None] > own.time[:, None]
+    )
+    again = (earlier.any(2) & wanted).sum(1) / (wanted.sum(1) + 1)
+    return torch.cat([usual, again[:, None]], 1)
+
+
+def _places(ordered: Tensor, keys: Tensor) -> Tensor:
+    """Where each key is in its row, or the row's length if it is not there."""
+    places = torch.searchsorted(ordered, keys).clamp_(max=ordered.shape[-1] - 1)
+    return places.where(ordered.gather(-1, places) == keys, ordered.shape[-1])
 
 
 def _span(waits: Tensor) -> Tensor:

@@ -14,8 +14,8 @@ from gub_pipeline.core.models.next.timeline import (
     STEPS,
     Timeline,
 )
-from gub_pipeline.core.ranking import top
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.search import top
 from tests.graphs import community_rows, graph_of, rows_of
 
 

@@ -1,0 +1,79 @@
+"""The best k items of each request: from the model's shortlist, or else from all its scores."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gub_pipeline.core.graph import Columns
+from gub_pipeline.core.model import Model
+from gub_pipeline.core.ranking import BARRED, allowed_scores, allowed_shortlist
+from gub_pipeline.core.requests import Requests
+from gub_pipeline.core.search import Space, top
+
+
+@dataclass(frozen=True, eq=False)
+class Lists(Columns):
+    """[requests, k], best first. A list ends at its first BARRED score."""
+
+    items: Tensor
+    scores: Tensor
+    served: Tensor  # False where the list is the fallback
+
+    def rows(self) -> Iterator[tuple[list[int], list[float], bool]]:
+        return zip(self.items.tolist(), self.scores.tolist(), self.served.tolist(), strict=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """One request's own limits, in rows of items."""
+
+    only: Tensor | None = None
+    never: Tensor | None = None
+
+    def apply(self, scores: Tensor, items: Tensor | None = None) -> None:
+        """Bar what is filtered out, among the scores of some items or else of all."""
+        for rows, inside in ((self.only, False), (self.never, True)):
+            if rows is not None:
+                if items is None:
+                    listed = torch.zeros_like(scores, dtype=torch.bool).index_fill_(0, rows, True)
+                else:
+                    listed = torch.isin(items, rows)
+                scores.masked_fill_(listed == inside, BARRED)
+
+
+def best_lists(
+    model: Model, space: Space | None, requests: Requests, k: int, filters: Sequence[Filter] = ()
+) -> Lists:
+    """Only the requests that the shortlist leaves short of k available items are scored in full."""
+    graph, count, k = requests.graph, len(requests), min(k, len(requests.graph.ids.item))
+    scores = torch.full((count, k), BARRED, device=graph.device)
+    served = torch.ones_like(requests.users, dtype=torch.bool)
+    lists = Lists(torch.zeros_like(scores, dtype=torch.int64), scores, served)
+    spare = max((len(each.never) for each in filters if each.never is not None), default=0)
+    narrow = filters and all(each.only is not None for each in filters)
+    found = None if narrow else allowed_shortlist(model, requests, k + spare, space)
+    if found is not None and found[0].shape[1] >= k:
+        items, scores = found
+        scores.masked_fill_(~graph.attributes.available[items], BARRED)
+        for row, own in enumerate(filters):
+            own.apply(scores[row], items[row])
+        lists.items[:], lists.scores[:] = _first(items, scores, k)
+    short = (lists.scores[:, -1] == BARRED).nonzero()[:, 0]
+    for part, block in requests.select(short).blocks() if len(short) else ():
+        rows = short[part]
+        scores, lists.served[rows] = allowed_scores(model, block)
+        scores.index_fill_(1, (~graph.attributes.available).nonzero()[:, 0], BARRED)
+        for place, row in enumerate(rows.tolist() if filters else ()):
+            filters[row].apply(scores[place])
+        items = top(scores, k)
+        lists.items[rows], lists.scores[rows] = _first(items, scores.gather(1, items), k)
+    return lists
+
+
+def _first(items: Tensor, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Among equal scores, the item of the lower row comes first."""
+    items, order = items.sort()
+    scores, order = scores.gather(1, order).sort(descending=True, stable=True)
+    return items.gather(1, order[:, :k]), scores[:, :k]
