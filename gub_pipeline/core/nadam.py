@@ -46,5 +46,6 @@ class RowNadam:
         squares.addcmul_(gradient, gradient, value=1 - BETA2)
         put_rows(self.means, rows, means)
         put_rows(self.squares, rows, squares)
-        direction = gradient.lerp_(means, coefficients[0]).mul_(squares.add_(EPSILON**2).rsqrt_())
-        return self.table.index_select(0, rows).addcmul_(direction, coefficients[1])
+        direction = gradient.lerp_(means, coefficients[0])
+        sizes = squares.add_(EPSILON**2).rsqrt_().mul_(coefficients[1])
+        return torch.index_select(self.table, 0, rows, out=means).addcmul_(direction, sizes)

@@ -5,9 +5,10 @@ import torch
 from torch.nn.functional import normalize
 
 from gub_pipeline.core.fitting import Plan, fit
-from gub_pipeline.core.models import transe_training
+from gub_pipeline.core.models import transe_gradient
 from gub_pipeline.core.models.transe import TransE
-from gub_pipeline.core.models.transe_training import TransETraining, margin_gradient
+from gub_pipeline.core.models.transe_gradient import margin_gradient
+from gub_pipeline.core.models.transe_training import TransETraining
 from gub_pipeline.core.nadam import RowNadam
 from gub_pipeline.core.recommender import Event, Recommender
 from gub_pipeline.core.rules import Rules
@@ -46,7 +47,7 @@ def random_batch(seed):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 5e-2)])
 @pytest.mark.parametrize("few", [0, 2], ids=["every pair", "skipping"])
 def test_the_fast_gradient_is_autograds(seed, dtype, tolerance, few, device, monkeypatch):
-    monkeypatch.setattr(transe_training, "FEW_ACTIVE", few)
+    monkeypatch.setattr(transe_gradient, "FEW_ACTIVE", few)
     table, triples, corruptions = random_batch(seed)
     slow = table.double().requires_grad_()
     expected = papers_loss(slow, triples, corruptions)
