@@ -22,6 +22,10 @@ class CheckoutVariables(BuildHookInterface):
         root = str(Path(self.root).resolve())
         here = f"os.path.exists('workspace.yaml') and os.path.realpath('.') == {root!a}"
         line = f"import os; {here} and os.environ.update({variables!a} | dict(os.environ))\n"
+        # The command calls itself superseded by one that needs a project of another shape.
+        line += (
+            "import warnings; warnings.filterwarnings('ignore', '.*`asset_materialize_command`')\n"
+        )
         self.scratch = tempfile.TemporaryDirectory()
         source = Path(self.scratch.name, "gub_pipeline_checkout.pth")
         source.write_text(line)

@@ -105,6 +105,7 @@ def http(folder):
         seconds("/recommend?user=0")
         rows = {"start, and a first list": time.time() - server.started}
         time.sleep(13)  # it makes lists ahead
+        connection.close()
         for label, more in (("a plain list", ""), ("a filtered list", "&deny=1")):
             rows[label] = statistics.median(
                 seconds(f"/recommend?user={user}{more}") for user in range(REQUESTS)

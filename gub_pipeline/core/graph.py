@@ -30,7 +30,12 @@ class Columns:
         return vars(self)
 
     def __getitem__(self, index: Tensor | slice | tuple[slice, ...]) -> Self:
-        return type(self)(**{name: column[index] for name, column in self.columns().items()})
+        def rows(column: Tensor) -> Tensor:
+            if isinstance(index, Tensor) and index.dim() == 1 and index.dtype != torch.bool:
+                return column.index_select(0, index)  # several times faster
+            return column[index]
+
+        return type(self)(**{name: rows(column) for name, column in self.columns().items()})
 
     def to(self, device: torch.device | str) -> Self:
         return type(self)(**{name: column.to(device) for name, column in self.columns().items()})

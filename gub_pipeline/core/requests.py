@@ -14,7 +14,7 @@ from gub_pipeline.core.rules import Rules
 
 # A block's scores fit a processor's cache, or keep a GPU busy.
 BLOCK_SCORES = {"cpu": 1 << 22, "cuda": 1 << 26}
-BLOCK_REQUESTS = 1024
+BLOCK_REQUESTS = {"cpu": 256, "cuda": 4096}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,9 @@ class Requests:
 
     def blocks(self, dense: bool = True) -> Iterator[tuple[slice, "Requests"]]:
         """The requests in parts. If `dense`, a part's scores of all items must fit in memory."""
-        size = BLOCK_SCORES[self.graph.device.type] // len(self.graph.ids.item)
-        size = min(max(size, 16), BLOCK_REQUESTS) if dense else BLOCK_REQUESTS
+        size = BLOCK_REQUESTS[device := self.graph.device.type]
+        if dense:
+            size = min(max(BLOCK_SCORES[device] // len(self.graph.ids.item), 16), size)
         rows = torch.arange(len(self), device=self.users.device)
         for start in range(0, len(self), size):
             part = slice(start, start + size)

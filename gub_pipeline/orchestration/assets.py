@@ -4,7 +4,7 @@ from dataclasses import asdict
 from functools import partial
 
 from gub_pipeline.logs.options import EVENT_KEYS, ITEM_KEYS
-from gub_pipeline.orchestration.stage import Action, Stage
+from gub_pipeline.orchestration.stage import Action, Stage, lineage_of
 from gub_pipeline.orchestration.study_assets import run_report_asset, study_assets
 from gub_pipeline.stages import checks, dataset, evaluation, models
 from gub_pipeline.stages.champion import publish
@@ -111,7 +111,7 @@ recommendations = Action(
     "recommendations",
     write_recommendations,
     "Every user's top k from the champion, in HOME/recommendations.parquet.",
-    after=[champion, run_report_asset(metrics)],  # a whole run includes its report
+    after=[champion],
     group="publishing",
     kinds={"parquet"},
 )
@@ -124,11 +124,12 @@ served_log = Action(
     kinds={"pytorch"},
 )
 
-ENDS = (recommendations, served_log, study_assets(split))
-ASSETS = {each.name: each for last in ENDS for each in last.lineage()}
+WHOLE_RUN = (recommendations, run_report_asset(metrics))
+ENDS = (*WHOLE_RUN, served_log, study_assets(split))
+ASSETS = {each.name: each for each in lineage_of(ENDS)}
 
 
 def lane_for(selection: set[str]) -> Lane:
     """A run that ends at the refresh does not wait for training."""
-    refreshing = {each.name for each in served_log.lineage()}
+    refreshing = {each.name for each in lineage_of([served_log])}
     return "refresh" if served_log.name in selection and selection <= refreshing else "retrain"

@@ -11,7 +11,7 @@ from filelock import Timeout
 from gub_pipeline.configuration import load_settings
 from gub_pipeline.errors import UserError
 from gub_pipeline.home import Home
-from gub_pipeline.orchestration.assets import recommendations, served_log
+from gub_pipeline.orchestration.assets import WHOLE_RUN, served_log
 from gub_pipeline.orchestration.resource import LANE_TAG
 from gub_pipeline.orchestration.stage import Action
 from gub_pipeline.publishing.ledger import read_ledger
@@ -25,10 +25,10 @@ START_UP_SECONDS = 120  # a started run has taken its lane's lock by then
 RETRY_SECONDS = 20  # the pause after one failure; it triples with each further one
 
 
-def _job(lane: Lane, last: Action, description: str) -> "dg.UnresolvedAssetJobDefinition":
+def _job(lane: Lane, ends: Sequence[Action], description: str) -> "dg.UnresolvedAssetJobDefinition":
     return dg.define_asset_job(
         lane,
-        dg.AssetSelection.assets(last.name).upstream(),
+        dg.AssetSelection.assets(*(end.name for end in ends)).upstream(),
         description=description,
         tags={LANE_TAG: lane},
         executor_def=dg.in_process_executor,
@@ -36,8 +36,8 @@ def _job(lane: Lane, last: Action, description: str) -> "dg.UnresolvedAssetJobDe
 
 
 JOBS = [
-    _job("retrain", recommendations, "Train, evaluate, pass the gate, and export."),
-    _job("refresh", served_log, "Bring new events into the served lists, with no training."),
+    _job("retrain", WHOLE_RUN, "Train, evaluate, pass the gate, and export."),
+    _job("refresh", [served_log], "Bring new events into the served lists, with no training."),
 ]
 
 

@@ -10,8 +10,8 @@ from filelock import FileLock
 from gub_pipeline.errors import UserError, did_you_mean
 from gub_pipeline.files import atomic
 from gub_pipeline.home import Home
-from gub_pipeline.orchestration.assets import ASSETS
-from gub_pipeline.orchestration.stage import KEY, definitions_of
+from gub_pipeline.orchestration.assets import ASSETS, WHOLE_RUN
+from gub_pipeline.orchestration.stage import KEY, definitions_of, lineage_of
 from gub_pipeline.stages.run import Run
 
 # Without this, Dagster would capture the terminal's output, and progress bars with it.
@@ -43,6 +43,7 @@ def materialize(run: Run, until: str) -> None:
     """Bring an asset and all before it up to date. A failed data check is a UserError."""
     if until not in ASSETS:
         raise UserError(f"There is no asset {until!r}.{did_you_mean(until, ASSETS)}")
+    ends = WHOLE_RUN if ASSETS[until] is WHOLE_RUN[0] else [ASSETS[until]]
     folder = instance_folder(run.home)
     with FileLock(folder / "opening.lock"):  # two first runs would both create its tables
         instance = dg.DagsterInstance.local_temp(str(folder), NO_CAPTURE)
@@ -51,7 +52,7 @@ def materialize(run: Run, until: str) -> None:
     with instance:
         try:
             dg.materialize(
-                definitions_of(list(dict.fromkeys(ASSETS[until].lineage()))),
+                definitions_of(lineage_of(ends)),
                 instance=instance,
                 resources={KEY: run},
                 run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},

@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from gub_pipeline.configuration import fields_of, load_settings
 from gub_pipeline.home import Home
 from gub_pipeline.orchestration.assets import ASSETS, lane_for
-from gub_pipeline.orchestration.stage import Action, bring_up_to_date
+from gub_pipeline.orchestration.stage import Action, bring_up_to_date, lineage_of
 from gub_pipeline.settings import with_models
 from gub_pipeline.stages.run import Lane, Run
 
@@ -69,4 +69,4 @@ def _before(names: set[str]) -> list[Action]:
     """What a run's selection needs and does not itself lead to."""
     chosen = {action for name, action in ASSETS.items() if name in names}
     needed = (upstream for action in chosen for upstream in action.after)
-    return [action for action in needed if chosen.isdisjoint(action.lineage())]
+    return [action for action in needed if chosen.isdisjoint(lineage_of([action]))]

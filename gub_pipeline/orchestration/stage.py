@@ -1,5 +1,6 @@
 """A stage as an asset: it reuses a current output, and first brings what it needs up to date."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +17,9 @@ from gub_pipeline.stages.store import Shelf
 
 KEY = "gub_settings"  # of the resource that holds the Run
 
+# Pipes warns of Dagster's own previews and deprecations, which no user can act on.
+warnings.filterwarnings("ignore", module=r"dagster\._core\.pipes\.")
+
 
 class Action:
     """An asset that acts on the home each time that it is materialized."""
@@ -30,6 +34,7 @@ class Action:
         group: str,
         kinds: set[str],
         check: Callable[[Run], Verdict] | None = None,
+        priority: int = 0,
     ) -> None:
         self.name, self.work, self.after, self.check = name, work, after, check
 
@@ -39,6 +44,7 @@ class Action:
             description=description,
             group_name=group,
             kinds=kinds,
+            op_tags={"dagster/priority": priority},
             required_resource_keys={KEY},
         )
         def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
@@ -66,12 +72,6 @@ class Action:
 
     def verdict(self, run: Run, check: Callable[[Run], Verdict]) -> Verdict:
         return check(run)
-
-    def lineage(self) -> Iterator["Action"]:
-        """All that this needs, and then itself. Some may come twice."""
-        for upstream in self.after:
-            yield from upstream.lineage()
-        yield self
 
     def _asset_check(self, check: Callable[[Run], Verdict]) -> dg.AssetChecksDefinition:
         blocking = isinstance(self, Stage)
@@ -147,14 +147,20 @@ def _pipes(context: dg.AssetExecutionContext) -> Iterator[Mapping[str, str]]:
         yield session.get_bootstrap_env_vars()
 
 
+def lineage_of(actions: Sequence[Action]) -> list[Action]:
+    """The actions and all that they need, each once, and after what it needs."""
+    return list(
+        dict.fromkeys(each for action in actions for each in (*lineage_of(action.after), action))
+    )
+
+
 def definitions_of(actions: Sequence[Action]) -> list[dg.AssetsDefinition]:
     return [each for action in actions for each in (action.asset, *action.checks)]
 
 
 def bring_up_to_date(run: Run, needed: Sequence[Action], instance: dg.DagsterInstance) -> None:
     """Materialize whatever is outdated, in a Dagster run that shares this one's Run."""
-    lineage = dict.fromkeys(each for action in needed for each in action.lineage())
-    if outdated := [action for action in lineage if not action.is_current(run)]:
+    if outdated := [action for action in lineage_of(needed) if not action.is_current(run)]:
         dg.materialize(
             definitions_of(outdated),
             instance=instance,

@@ -21,6 +21,7 @@ def study_assets(split: Stage) -> Action:
             inputs=lambda run: experiments.inputs(run, *keys),
             group="study",
             kinds={"pytorch", "mlflow"},
+            priority=-2,  # "Materialize all" publishes before it spends hours here
         )
 
     about = "Each model's best settings on validation, after study.budget seconds of search."
@@ -49,4 +50,5 @@ def run_report_asset(metrics: Action) -> Action:
         after=[metrics],
         group="evaluation",
         kinds={"matplotlib", "mlflow"},
+        priority=-1,  # the export neither waits for it nor fails with it
     )

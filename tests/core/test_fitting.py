@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from gub_pipeline.core.fitting import Plan, fit, refit
+from gub_pipeline.core.journal import Journal
 from gub_pipeline.core.models.transe import TransE
 from gub_pipeline.core.ranking import NotFiniteError, rank_holdout
 from gub_pipeline.core.rules import Rules
@@ -82,3 +83,25 @@ def test_a_window_keeps_old_events_out_of_training():
     plan = Plan("gub", replace(CONFIG, epochs=1), window_days=365)
     model = fit(plan, make_split(graph_of(rows), Rules("buy"))).model
     assert model.trained_items.tolist() == [False] + [True] * 200
+
+
+@pytest.mark.parametrize("stop", [("time", 2), ("last", 1), ("test", 1)], ids=str)
+def test_a_failed_fit_goes_on_from_its_journal(community, stop, tmp_path):
+    before, after = [], []
+
+    def fail(epoch):
+        before.append(epoch)
+        if (epoch.phase, epoch.number) == stop:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(replace(PLAN, watch=fail, journal=Journal(tmp_path, 0)), community)
+    result = fit(replace(PLAN, watch=after.append, journal=Journal(tmp_path, 0)), community)
+    assert result.curves == before + after
+    assert len({(epoch.phase, epoch.number) for epoch in result.curves}) == len(result.curves)
+    assert rank_holdout(result.model, community.test).summary()["full"]["hr_at_10"] > 0.9
+
+
+def test_a_short_fit_writes_no_journal(community, tmp_path):
+    fit(Plan("gub", replace(CONFIG, epochs=1), journal=Journal(tmp_path, 3600)), community)
+    assert list(tmp_path.iterdir()) == []

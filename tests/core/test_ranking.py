@@ -44,7 +44,7 @@ def test_ranks_skip_seen_items_count_ties_against_and_miss_unseen_items():
 def test_blocks_do_not_change_the_ranks(community, device, monkeypatch):
     model = Popular(None, community.graph.ids, community.rules)
     whole = rank_holdout(model, community.test)
-    monkeypatch.setattr(requests, "BLOCK_REQUESTS", 7)
+    monkeypatch.setattr(requests, "BLOCK_REQUESTS", {"cpu": 7, "cuda": 7})
     assert torch.equal(rank_holdout(model.to(device), community.to(device).test).full, whole.full)
 
 

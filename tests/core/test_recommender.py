@@ -61,7 +61,7 @@ def test_filters():
 
 
 def test_sent_events_count_as_history_in_whichever_block_they_fall(monkeypatch):
-    monkeypatch.setattr(requests, "BLOCK_REQUESTS", 2)
+    monkeypatch.setattr(requests, "BLOCK_REQUESTS", {"cpu": 2, "cuda": 2})
     queries = [Query("u4", events=[Event(item, "BUY"), Event("no such")]) for item in "BCDE"]
     assert [items(found) for found in popular().answer(queries)] == ["CDE", "BDE", "BCE", "BCD"]
 

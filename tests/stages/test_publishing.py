@@ -148,3 +148,12 @@ def test_a_home_of_a_later_format_asks_for_an_upgrade(site):
     (site.home / "ledger.json").write_text('{"format_version": 2}')
     with pytest.raises(Exception, match="Upgrade"):
         gub_pipeline.load(site.home.root)
+
+
+def test_a_report_that_fails_does_not_hold_up_the_export(site, monkeypatch):
+    def fail(*arguments):
+        raise OSError("no fonts")
+
+    monkeypatch.setattr("gub_pipeline.study.reporting._write_page", fail)
+    assert "no fonts" in site.gub("run", status=1).err
+    assert site.export["user"].n_unique() == 200

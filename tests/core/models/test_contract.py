@@ -7,7 +7,7 @@ import torch
 
 from gub_pipeline.core.fitting import Plan, fit, refit
 from gub_pipeline.core.models import MODELS, SIMPLE_RULES, model_class
-from gub_pipeline.core.ranking import rank_holdout
+from gub_pipeline.core.ranking import BARRED, allowed_scores, rank_holdout
 from gub_pipeline.core.recommender import Recommender
 from gub_pipeline.core.rules import Rules
 from gub_pipeline.core.split import make_split
@@ -90,6 +90,22 @@ def test_a_saved_model_gives_the_same_lists_on_a_cpu(recommender, tmp_path):
     loaded = Recommender.load(tmp_path)
     assert scores(loaded) == pytest.approx(scores(recommender), rel=1e-3, abs=1e-3)
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
+
+
+@pytest.mark.parametrize("k", [5, 190])
+def test_lists_are_the_top_of_the_scores_that_evaluation_ranks(recommender, k, device):
+    available = torch.arange(200, device=device) % 7 > 0
+    graph = replace(
+        recommender.graph, attributes=replace(recommender.graph.attributes, available=available)
+    )
+    recommender = Recommender(recommender.name, recommender.model, graph)
+    requests = recommender.latest(torch.arange(-1, 20, device=device))
+    scores = allowed_scores(recommender.model, requests)[0].masked_fill(~available, BARRED)
+    [(_, found)] = recommender.top(requests, k)
+    close = {"rtol": 1e-3, "atol": 1e-3}
+    torch.testing.assert_close(found.scores, scores.topk(k).values, **close)
+    listed = found.scores > BARRED
+    torch.testing.assert_close(scores.gather(1, found.items)[listed], found.scores[listed], **close)
 
 
 def test_weights_follow_ids_not_rows(recommender, device):

@@ -42,34 +42,34 @@ def of_network(scores: Tensor, vectors: Tensor, offered: Tensor) -> Tensor:
 
 def of_log(moment: Moment, items: Tensor, network: Tensor) -> tuple[Tensor, Tensor]:
     """All the signals, [requests, candidates, width], and the context, [requests, CONTEXT]."""
-    shares, states, busy = _of_items(moment, items)
+    last = moment.timeline.latest(items, moment.log_time)
+    shares, states, busy = _of_items(moment, items, last)
     own, companions = _of_user(moment, items), _of_companions(moment, items)
-    alike = of_alike_users(moment, items)
+    alike = of_alike_users(moment, items, last)
     context = torch.cat([_of_request(moment), busy, _of_habits(moment)], 1)
     return torch.cat([network, shares, states, own, companions, alike], 2), context
 
 
-def _of_items(moment: Moment, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _of_items(moment: Moment, items: Tensor, last: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The candidates' shares of recent events, their counts and ages, and how busy the log is."""
     timeline, graph = moment.timeline, moment.requests.graph
     if moment.at_end:
 
         def of_all() -> Tensor:
             every = torch.arange(len(graph.ids.item), device=graph.device)[None]
-            return _states(timeline, every, moment.log_time[:1])[0]
+            return _states(timeline, every, timeline.ends[None], moment.log_time[:1])[0]
 
         states = embedding(items, graph.memo(("states", timeline), of_all))
     else:
-        states = _states(timeline, items, moment.log_time)
+        states = _states(timeline, items, last, moment.log_time)
     recent = states[:, :, : len(HALF_LIVES)].contiguous()
     totals = recent.sum(1, keepdim=True) + 1e-3
     shares = ((recent / totals + 1e-4).log() + 6) / 2
     return shares, states[:, :, len(HALF_LIVES) :], totals[:, 0].log() / 3
 
 
-def _states(timeline: Timeline, items: Tensor, at: Tensor) -> Tensor:
+def _states(timeline: Timeline, items: Tensor, rows: Tensor, at: Tensor) -> Tensor:
     """Each item's counts by half-life as they are, then the logs of all counts, then its ages."""
-    rows = timeline.latest(items, at)
     counts, exists = timeline.counts(rows, at), (rows >= 0)[:, :, None]
     ends = torch.stack([rows, timeline.starts[items].minimum(rows)], 2)  # last and first event
     ends = timeline.positions(ends)
@@ -138,7 +138,7 @@ def _of_habits(moment: Moment) -> Tensor:
     """How old and how popular the user's items tend to be, and how often they had met them."""
     timeline, (own, then) = moment.timeline, moment.arrivals
     real, met, first = own.item >= 0, then >= 0, timeline.starts[own.item]
-    ages = (own.time - timeline.log.time.take(timeline.positions(first * met))) * met
+    ages = (own.time - timeline.times(first * met)) * met
     traits = torch.stack(
         [_span(ages), ages > 7 * DAY, ((then - first + 1) * met).log1p() / 2 - 1], 2
     )

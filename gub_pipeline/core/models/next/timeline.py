@@ -33,7 +33,10 @@ class Timeline:
             (self.log.item.long() << 32).add_(torch.arange(len(graph), device=device))
         )
         counts = self.log.item.bincount(minlength=len(graph.ids.item))
-        self.starts = starts_of(counts)
+        self.starts, self.ends = (
+            starts_of(counts),
+            torch.where(counts > 0, counts.cumsum(0) - 1, -1),
+        )
         lives = HALF_LIVES + KINDS * KIND_HALF_LIVES
         self.rates = torch.tensor([math.log(2) / life for life in lives], device=device)
         self.logs = torch.empty(len(graph), len(lives), dtype=torch.float16, device=device)
@@ -51,14 +54,20 @@ class Timeline:
         """Where some rows' events are in the log."""
         return self.keys.take(rows) & POSITION
 
+    def times(self, rows: Tensor) -> Tensor:
+        return self.log.time.take(self.positions(rows))
+
     def latest(self, items: Tensor, at: Tensor) -> Tensor:
         """The row of each item's last event before its moment, or -1: [requests, n]."""
-        rows = torch.searchsorted(self.keys, (items << 32) + self.before(at).view(len(at), -1)) - 1
+        before = self.before(at).view(len(at), -1)
+        if (before == len(self.log)).all():
+            return self.ends.take(items)
+        rows = torch.searchsorted(self.keys, (items << 32) + before) - 1
         return rows.where(rows >= self.starts[items], -1)
 
     def counts(self, rows: Tensor, at: Tensor) -> Tensor:
         """The decayed counts of those items, by half-life and then by kind: [requests, n, 18]."""
-        waits = at.view(len(at), -1) - self.log.time.take(self.positions(rows))
+        waits = at[:, None] - self.times(rows)
         waits = waits.float().where(rows >= 0, torch.inf)
         logs = self.logs.index_select(0, rows.clamp(min=0).flatten()).unflatten(0, rows.shape)
         return torch.addcmul(logs.float(), waits[:, :, None], -self.rates).clamp_(-FORGOTTEN).exp_()

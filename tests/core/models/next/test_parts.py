@@ -1,11 +1,12 @@
 """Each part of gub-next against a slow and obvious version of it."""
 
 import numpy as np
-import pytest
 import torch
 
 from gub_pipeline.core.graph import SECOND
 from gub_pipeline.core.models.next.exercises import Examiner, reserved
+from gub_pipeline.core.models.next.kindred import of_alike_users
+from gub_pipeline.core.models.next.moment import Moment
 from gub_pipeline.core.models.next.softmax import Rivals, cross_entropy
 from gub_pipeline.core.models.next.timeline import (
     HALF_LIVES,
@@ -14,8 +15,8 @@ from gub_pipeline.core.models.next.timeline import (
     STEPS,
     Timeline,
 )
+from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
-from gub_pipeline.core.search import top
 from tests.graphs import community_rows, graph_of, rows_of
 
 
@@ -76,11 +77,27 @@ def test_a_rivals_correction_is_how_often_it_is_drawn():
     torch.testing.assert_close(drawn, rivals.corrections.exp(), rtol=0, atol=0.04)
 
 
-@pytest.mark.parametrize("width", [10, 159, 160, 5003])
-def test_the_quick_top_is_exact(width):
-    scores = torch.randn(20, width, generator=torch.Generator().manual_seed(0))
-    scores[0, -1] = 9
-    assert torch.equal(top(scores, 10).sort().values, scores.topk(10).indices.sort().values)
+def test_a_timeline_built_in_pieces_is_the_same(monkeypatch):
+    graph, kinds = graph_of(community_rows()), torch.tensor([0, 1])
+    whole = Timeline(graph, kinds)
+    monkeypatch.setattr("gub_pipeline.core.models.next.timeline.AT_ONCE", 100)
+    torch.testing.assert_close(Timeline(graph, kinds).logs, whole.logs, rtol=0, atol=0.02)
+
+
+def test_alike_users_are_those_who_met_the_asker_before_the_request():
+    rows = [("friend", "buy", "x", 0), ("me", "buy", "x", 60), ("other", "buy", "z", 70)]
+    rows += [("friend", "buy", "y", 80), ("other", "buy", "x", 200), ("friend", "buy", "w", 300)]
+    graph = graph_of(rows)
+    items = graph.ids.item.rows("yzw")[None]
+
+    def alike(second):
+        request = Requests(graph, graph.ids.user.rows(["me"]), torch.tensor([second * SECOND]), 0)
+        moment = Moment(request, Rules("buy"), torch.tensor([0]), torch.tensor([False]))
+        signals = of_alike_users(moment, items, moment.timeline.latest(items, request.at))
+        return signals[0].any(1).tolist()
+
+    assert alike(100) == [True, False, False]
+    assert alike(301) == [True, True, True]
 
 
 def test_reserved_events_are_each_users_latest_and_no_old_one_joins_them():
