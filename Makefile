@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup metrics run ui mlflow serve lint test
+.PHONY: setup metrics run ui mlflow serve lint browser test coverage
 
 setup: .venv/installed
 
@@ -23,5 +23,15 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+# The browser test needs Chromium. Where that cannot be installed unasked, the test is skipped.
+browser:
+	@command -v chromium >/dev/null || ! command -v apt-get >/dev/null \
+	  || [ "$$(id -u)" != 0 ] \
+	  || (apt-get update -qq && apt-get install -qq --no-install-recommends chromium) >/dev/null
+
+test:
+	@$(MAKE) --no-print-directory --jobs 2 lint browser
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+coverage: setup browser
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --cov $(ARGS)
