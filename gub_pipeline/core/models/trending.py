@@ -33,14 +33,16 @@ class FadingRule(Rule):
 
     def calibrate(self, validated: Sequence[tuple[Self, Holdout]]) -> None:
         """A continued rule keeps its parent's choice."""
-        samples = [holdout.sample(CHOOSING_USERS) for _, holdout in validated]
 
-        def quality(half_life: int) -> float:
+        def quality(holdout: Holdout, half_life: int) -> float:
             self.half_life.fill_(half_life)
-            ranks = (rank_holdout(self, sample) for sample in samples)
-            return sum(float(each.per_user("full", "ndcg", MISS).mean()) for each in ranks)
+            ranks = rank_holdout(self, holdout.sample(CHOOSING_USERS))
+            return float(ranks.per_user("full", "ndcg", MISS).mean())
 
-        best = int(self.half_life) if self.chosen else max(HALF_LIVES, key=quality)
+        best = int(self.half_life)
+        if not self.chosen:
+            scores = [{life: quality(each, life) for life in HALF_LIVES} for _, each in validated]
+            best = max(HALF_LIVES, key=lambda life: sum(each[life] for each in scores))
         for model in (self, *(model for model, _ in validated)):
             model.half_life.fill_(best)
             model.chosen.fill_(True)
