@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import random
 import resource
+import signal
 import sqlite3
 import sys
 import time
@@ -80,3 +81,12 @@ def test_a_run_whose_writes_fail(site):
     assert process.exitcode == 1
     assert_whole(site)
     assert_next_run_succeeds(site, "new")
+
+
+def test_ctrl_c_stops_a_run_in_one_line(site, monkeypatch):
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr("gub_pipeline.stages.jobs.fit", interrupted)
+    assert site.gub("run", status=130).err == "gub: stopped. What was finished is kept.\n"
+    assert not list(site.home.root.rglob(".draft-*"))

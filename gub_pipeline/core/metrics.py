@@ -8,6 +8,8 @@ from torch import Tensor
 from gub_pipeline.core.graph import Columns
 
 CUTOFFS = (5, 10, 15, 20)
+SCOPES = ("sampled", "full")
+METRICS = {f"{metric}_at_{k}": (metric, k) for metric in ("hr", "ndcg") for k in CUTOFFS}
 MISS = 2**31 - 1  # the rank of an item that the model cannot score
 Z95 = 1.96
 
@@ -34,12 +36,10 @@ class Ranks(Columns):
 
     def summary(self) -> dict[str, dict[str, float]]:
         """Every metric, with the half-width of its 95% interval as `NAME_ci95`."""
-        figures: dict[str, dict[str, float]] = {"sampled": {}, "full": {}}
+        figures: dict[str, dict[str, float]] = {scope: {} for scope in SCOPES}
         for scope, table in figures.items():
-            for metric in ("hr", "ndcg"):
-                for k in CUTOFFS:
-                    name = f"{metric}_at_{k}"
-                    table[name], table[f"{name}_ci95"] = interval(self.per_user(scope, metric, k))
+            for name, (metric, k) in METRICS.items():
+                table[name], table[f"{name}_ci95"] = interval(self.per_user(scope, metric, k))
         return figures
 
 

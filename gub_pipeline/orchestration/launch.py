@@ -57,7 +57,16 @@ def materialize(run: Run, until: str) -> None:
                 resources={KEY: run},
                 run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
             )
-        except dg.DagsterError:
+        except (Exception, dg.DagsterExecutionInterruptedError) as error:
+            if _is_ctrl_c(error):
+                raise KeyboardInterrupt from None
             if run.failed_check is None:
                 raise
             raise UserError(run.failed_check) from None
+
+
+def _is_ctrl_c(error: BaseException | None) -> bool:
+    """Dagster raises an error of its own for it, which DuckDB may wrap in yet another."""
+    if error is None:
+        return False
+    return isinstance(error, dg.DagsterExecutionInterruptedError) or _is_ctrl_c(error.__context__)

@@ -12,6 +12,7 @@ import dagster as dg
 from gub_pipeline.files import code_version, fingerprint, read_json, write_json
 from gub_pipeline.orchestration.metadata import as_message, as_metadata
 from gub_pipeline.stages.checks import Verdict
+from gub_pipeline.stages.progress import stopwatch
 from gub_pipeline.stages.run import Run, Summary
 from gub_pipeline.stages.store import Shelf
 
@@ -51,7 +52,8 @@ class Action:
             run = getattr(context.resources, KEY)
             bring_up_to_date(run, after, context.instance)
             run.tell, run.pipes = context.log.info, partial(_pipes, context)
-            summary = self.materialize(run)
+            with stopwatch(name):
+                summary = self.materialize(run)
             run.forget_split()
             if "events" in run.outputs and run.synthetic:
                 summary = {"data": "synthetic: a generated sample, not real logs", **summary}
@@ -88,7 +90,8 @@ class Action:
             if self.name not in run.outputs and not self.is_current(run):  # run on its own
                 bring_up_to_date(run, self.after, context.instance)
                 self.materialize(run)
-            verdict = self.verdict(run, check)
+            with stopwatch(check.__name__):
+                verdict = self.verdict(run, check)
             run.forget_split()
             return dg.AssetCheckResult(
                 passed=verdict.passed,

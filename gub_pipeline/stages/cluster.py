@@ -83,6 +83,7 @@ def _torchrun(folder: Path, cluster: Cluster, variables: Mapping[str, str]) -> b
     own = {
         "OMP_NUM_THREADS": str(max(torch.get_num_threads() // cluster.workers, 1)),
         "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+        "TQDM_POSITION": "1",  # below the asset's own line
     }
     if cluster.hosts == 1:
         loopback = "lo0" if sys.platform == "darwin" else "lo"

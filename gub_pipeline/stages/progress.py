@@ -1,6 +1,7 @@
 """Progress of long work: a bar that clears itself on a terminal, and elsewhere a few lines."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,24 @@ PHASES = {
     "test": "up to the test",
     "all": "on all data",
 }
+
+
+@contextmanager
+def stopwatch(asset: str) -> Iterator[None]:
+    """On a terminal, which asset is at work and for how long. Any bar shows below it."""
+    done = threading.Event()
+    with tqdm(desc=asset, bar_format="{desc}: {elapsed}", disable=None, leave=False) as line:
+
+        def tick() -> None:
+            while not done.wait(1):
+                line.refresh()
+
+        (ticker := threading.Thread(target=tick, daemon=True)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            ticker.join()
 
 
 @contextmanager

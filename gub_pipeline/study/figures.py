@@ -10,14 +10,12 @@ import torch
 from torch import Tensor
 
 from gub_pipeline.core.keys import distinct
-from gub_pipeline.core.metrics import CUTOFFS, Z95, Ranks, interval
+from gub_pipeline.core.metrics import METRICS, SCOPES, Z95, Ranks, interval
 from gub_pipeline.core.models import SIMPLE_RULES
 from gub_pipeline.core.split import Split
 from gub_pipeline.stages.evaluation import by_validation
 from gub_pipeline.study.trial import Outcome
 
-SCOPES = ("sampled", "full")
-METRICS = {f"{metric}_at_{k}": (metric, k) for metric in ("hr", "ndcg") for k in CUTOFFS}
 HEADLINE = "ndcg_at_10"
 OURS = ("gub", "gub-next")
 NOT_IN_PAPER = (*SIMPLE_RULES, "ease", "ease+")

@@ -153,7 +153,7 @@ class Lab(ExitStack):
                 result.save(draft)
             said = f"{result.seconds:.0f} s."
         line = f"{_labelled(self.experiment, self.run)}: {trial}: {said} {self.progress()}".strip()
-        print(line, file=sys.stderr, flush=True)
+        tqdm.write(line, sys.stderr)
         self.run.tell(line)
 
     def _record(self, trial: Trial, outcome: Outcome) -> None:

@@ -32,7 +32,9 @@ class Trial:
 
     def __str__(self) -> str:
         kept = f" on {', '.join(self.behaviors)}" if self.behaviors else ""
-        return f"{self.name}{kept}, seed {self.seed}"
+        usual = asdict(type(self.config)())
+        changes = "".join(f", {k}={v}" for k, v in asdict(self.config).items() if v != usual[k])
+        return f"{self.name}{kept}{changes}, seed {self.seed}"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from gub_pipeline.study.figures import HEADLINE, METRICS, SCOPES, Json
+from gub_pipeline.core.metrics import METRICS, SCOPES
+from gub_pipeline.study.figures import HEADLINE, Json
 from gub_pipeline.study.report.formats import Cell, Number, Table
 
 SCOPE_WORDS = {"sampled": "among 100 sampled items", "full": "over the whole catalogue"}
