@@ -68,3 +68,13 @@ def test_a_bad_file_or_variable_is_named(toml, monkeypatch):
 
 def test_every_setting_has_a_description():
     assert [key for key, field in fields_of(with_models()).items() if not field.description] == []
+
+
+def test_every_setting_asset_and_check_is_described():
+    from gub_pipeline.configuration import fields_of
+    from gub_pipeline.definitions import defs
+    from gub_pipeline.settings import with_models
+
+    described = [*fields_of(with_models()).values(), *defs.resolve_all_asset_specs(), *defs.jobs]
+    described += [spec for checks in defs.asset_checks for spec in checks.check_specs]
+    assert [each for each in described if not each.description] == []

@@ -1,13 +1,14 @@
 """The log as integers: who did what to which item, and when."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+from gub_pipeline.core.columns import Columns
 from gub_pipeline.core.keys import runs, starts_of
 from gub_pipeline.core.vocabulary import Vocabulary
 
@@ -18,35 +19,6 @@ DAY = 24 * HOUR
 KEPT_EVENTS = 20_000_000  # in all of a graph's parts but the latest
 
 T = TypeVar("T")
-
-
-class Columns:
-    """A dataclass of tensors that have one length."""
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns().values())))
-
-    def columns(self) -> dict[str, Tensor]:
-        return vars(self)
-
-    def __getitem__(self, index: Tensor | slice | tuple[slice, ...]) -> Self:
-        def rows(column: Tensor) -> Tensor:
-            if isinstance(index, Tensor) and index.dim() == 1 and index.dtype != torch.bool:
-                return column.index_select(0, index)  # several times faster
-            return column[index]
-
-        return type(self)(**{name: rows(column) for name, column in self.columns().items()})
-
-    def to(self, device: torch.device | str) -> Self:
-        return type(self)(**{name: column.to(device) for name, column in self.columns().items()})
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        names = parts[0].columns()
-        return cls(**{name: torch.cat([getattr(part, name) for part in parts]) for name in names})
-
-    def __add__(self, other: Self) -> Self:
-        return self.joined([self, other])
 
 
 @dataclass(frozen=True, eq=False)

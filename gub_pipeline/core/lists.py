@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gub_pipeline.core.graph import Columns
+from gub_pipeline.core.columns import Columns
 from gub_pipeline.core.model import Model
 from gub_pipeline.core.ranking import BARRED, allowed_scores, allowed_shortlist
 from gub_pipeline.core.requests import Requests

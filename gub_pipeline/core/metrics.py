@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gub_pipeline.core.graph import Columns
+from gub_pipeline.core.columns import Columns
 
 CUTOFFS = (5, 10, 15, 20)
 SCOPES = ("sampled", "full")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from gub_pipeline.core.columns import Columns
 from gub_pipeline.core.devices import product_dtype
-from gub_pipeline.core.graph import Columns
 from gub_pipeline.core.models.next.descent import ModuleDescent
 from gub_pipeline.core.models.next.signals import AHEAD, CONTEXT, FLAGS, WIDTHS, columns_of
 

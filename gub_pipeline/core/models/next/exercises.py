@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from gub_pipeline.core.graph import SECOND, Columns, Graph
+from gub_pipeline.core.columns import Columns
+from gub_pipeline.core.graph import SECOND, Graph
 from gub_pipeline.core.keys import occurrence
 from gub_pipeline.core.protocols import NEXT_ITEMS
 from gub_pipeline.core.requests import Requests
