@@ -3,13 +3,12 @@
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, Field, SecretStr, create_model, field_validator
+from pydantic import AfterValidator, Field, SecretStr, create_model
 
 from gub_pipeline.core.models import MODELS, model_class
 from gub_pipeline.errors import did_you_mean
-from gub_pipeline.logs.options import LogOptions, Section, normalize_behavior
+from gub_pipeline.logs.options import LogOptions, Section, Zone, normalize_behavior
 
 DEFAULT_LOGS = "logs"
 BASELINE = "popular"  # in every run, whatever else is chosen
@@ -34,19 +33,12 @@ class Retrain(Section):
         default=3, ge=1, description="How many times the sensor tries one set of files."
     )
     cron: str = Field(default="0 3 * * *", description="When the schedule looks for changes.")
-    zone: str = Field(default="UTC", description="The schedule's time zone.")
+    zone: Zone = Field(default="UTC", description="The schedule's time zone.")
     cold_every: int = Field(
         default=10,
         ge=1,
         description="One retrain in this many starts from new weights; 1 never continues.",
     )
-
-    @field_validator("zone")
-    @classmethod
-    def _known_zone(cls, zone: str) -> str:
-        if zone not in (zones := available_timezones()):
-            raise ValueError(f"{zone!r} is not a time zone.{did_you_mean(zone, zones)}")
-        return zone
 
 
 class Gate(Section):

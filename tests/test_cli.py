@@ -1,5 +1,6 @@
 import io
 import json
+import socket
 import subprocess
 import sys
 
@@ -141,3 +142,10 @@ def test_quick_commands_import_nothing_heavy(site, arguments, heavy):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "argparse" in imported
     assert not heavy & imported
+
+
+@pytest.mark.parametrize("command", ["serve", "ui", "mlflow"])
+def test_a_port_in_use_is_said_in_one_line(published, command):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        said = published.gub(command, "--port", taken.getsockname()[1], status=1)
+    assert "Try another --port" in said.err

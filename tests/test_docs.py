@@ -61,7 +61,7 @@ def test_the_commands_run(page, reader, monkeypatch):
     monkeypatch.setattr(tuning, "MAX_TRIALS", 1)
     monkeypatch.setattr("gub_pipeline.serving.server.run_server", lambda settings: None)
     monkeypatch.setattr("gub_pipeline.stages.cluster.join_jobs", lambda home: None)
-    monkeypatch.setattr(servers, "_become", lambda *command: None)
+    monkeypatch.setattr(servers, "_become", lambda *command, **options: None)
     monkeypatch.setattr("os.environ", dict(servers.os.environ))
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         program, *words = shlex.split(line, comments=True)

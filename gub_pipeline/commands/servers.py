@@ -4,11 +4,13 @@ import json
 import os
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from gub_pipeline.configuration import PREFIX, load_settings
 from gub_pipeline.errors import UserError
 from gub_pipeline.home import Home
+from gub_pipeline.serving.ports import listen
 from gub_pipeline.tracking.locations import UI_PORT, is_server, tracking_uri, ui_url
 
 LOOPBACK = "127.0.0.1"
@@ -34,6 +36,7 @@ def ui(args: Namespace, overrides: dict[str, Any]) -> None:
     from gub_pipeline.orchestration.launch import instance_folder
 
     settings = load_settings(overrides)
+    listen(LOOPBACK, args.port).close()
     schedule(settings)  # a mistake in it would leave the UI with no assets
     for key, value in overrides.items():  # Dagster's own processes read the settings anew
         os.environ[PREFIX + key] = value if isinstance(value, str) else json.dumps(value)
@@ -50,13 +53,22 @@ def mlflow(args: Namespace, overrides: dict[str, Any]) -> None:
     home, port = Home(load_settings(overrides, models=False).home), args.port or UI_PORT
     if is_server(uri := tracking_uri(home)):
         raise UserError(f"MLFLOW_TRACKING_URI names a server. Its UI is at {ui_url(home)}.")
+    listen(LOOPBACK, port).close()
     tracker_of(home, synthetic=False)  # creates the store, as a run would
     os.environ["MLFLOW_BACKEND_STORE_URI"] = uri
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
-    print(f"MLflow is starting at http://{LOOPBACK}:{port}. Ctrl-C stops it.", flush=True)
+    log = home / "mlflow.log"
+    print(
+        f"MLflow is starting at http://{LOOPBACK}:{port}, and logs to {log}. Ctrl-C stops it.",
+        flush=True,
+    )
     options = ("--workers", "1", "--no-serve-artifacts", "--uvicorn-opts=--log-level=warning")
-    _become("mlflow", "server", "--host", LOOPBACK, "--port", str(port), *options)
+    _become("mlflow", "server", "--host", LOOPBACK, "--port", str(port), *options, log=log)
 
 
-def _become(module: str, *arguments: str) -> None:
+def _become(module: str, *arguments: str, log: Path | None = None) -> None:
+    if log:
+        with log.open("wb") as file:
+            os.dup2(file.fileno(), sys.stdout.fileno())
+            os.dup2(file.fileno(), sys.stderr.fileno())
     os.execv(sys.executable, [sys.executable, "-m", module, *arguments])

@@ -1,10 +1,12 @@
 """The settings that say how to read the logs. Their names are the keys that users type."""
 
 import unicodedata
-from typing import Literal
+from typing import Annotated, Literal
 from zoneinfo import available_timezones
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+
+from gub_pipeline.errors import did_you_mean
 
 # What is trimmed from a cell: white space, no-break and zero-width spaces, a byte-order mark.
 SPACES = " \t\r\n\u00a0\u2009\u200b\u202f\u3000\ufeff"
@@ -18,6 +20,18 @@ def normalize_behavior(name: str) -> str:
     composed = unicodedata.normalize("NFC", name.strip(SPACES))
     # DuckDB lowers one letter to one letter, with no regard for its neighbours.
     return "".join(letter.lower()[0] for letter in composed)
+
+
+def _known_zone(zone: str) -> str:
+    zones = available_timezones() - {"localtime"}
+    if zone.upper() == "UTC":
+        return "UTC"
+    if zone not in zones:
+        raise ValueError(f"{zone!r} is not a time zone.{did_you_mean(zone, zones)}")
+    return zone
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class Section(BaseModel):
@@ -57,21 +71,12 @@ class Time(Section):
         description="How times are written: day-first, month-first, seconds, milliseconds, "
         "microseconds, nanoseconds, excel, or a pattern such as %d/%m/%Y %H:%M.",
     )
-    zone: str = Field(
+    zone: Zone = Field(
         default="UTC", description="The zone of times that name none, such as Europe/Berlin."
     )
     year: int | None = Field(
         default=None, ge=1900, le=2200, description="The year, for a pattern that has none."
     )
-
-    @field_validator("zone")
-    @classmethod
-    def _known_zone(cls, zone: str) -> str:
-        if zone.upper() == "UTC":
-            return "UTC"
-        if zone == "localtime" or zone not in available_timezones():
-            raise ValueError(f"{zone!r} is not a time zone; use one like Europe/Berlin")
-        return zone
 
 
 class FileOptions(Section):

@@ -14,6 +14,7 @@ from gub_pipeline.publishing.ledger import read_ledger
 from gub_pipeline.serving.app import create_app
 from gub_pipeline.serving.guard import is_loopback
 from gub_pipeline.serving.live import Live
+from gub_pipeline.serving.ports import listen
 from gub_pipeline.settings import Settings
 
 
@@ -24,11 +25,7 @@ def run_server(settings: Settings) -> None:
             f"Others could reach {host!r}, and lists tell what users did. "
             "Set GUB_SERVE_TOKEN, or listen on 127.0.0.1."
         )
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, settings.serve.port), family=family, backlog=2048)
-    except OSError as error:
-        raise UserError(f"Cannot listen: {error.strerror}. Try another --port.") from None
+    listener = listen(host, settings.serve.port)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     torch.set_num_threads(1)  # batches are small, and threads would only wait on each other
     sys.setswitchinterval(0.0002)  # or loading a model holds up each torch call for 5 ms

@@ -4,7 +4,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from tqdm import tqdm
 
@@ -40,17 +41,21 @@ def stopwatch(asset: str) -> Iterator[None]:
 
 
 @contextmanager
-def _bar(title: str, unit: str, tell: Tell) -> Iterator[Callable[[str, int, int, str], None]]:
+def _bar(unit: str, tell: Tell) -> Iterator[Callable[[str, int, int, str], None]]:
     next_line = time.monotonic() + LINE_SECONDS
-    with tqdm(disable=None, leave=False, unit=unit, desc=title) as bar:
+    with ExitStack() as stack:
+
+        @cache
+        def opened() -> tqdm:  # a rule has no epochs, and so no bar
+            return stack.enter_context(tqdm(disable=None, leave=False, unit=unit))
 
         def show(title: str, done: int, total: int, figures: str) -> None:
             nonlocal next_line
-            if not bar.disable:
-                if total != bar.total or done <= bar.n:
-                    bar.reset(total)
+            if not (bar := opened()).disable:
                 bar.set_description(title, refresh=False)
                 bar.set_postfix_str(figures, refresh=False)
+                if total != bar.total or done <= bar.n:
+                    bar.reset(total)
                 bar.update(done - bar.n)
             if time.monotonic() > next_line:
                 next_line = time.monotonic() + LINE_SECONDS
@@ -63,7 +68,7 @@ def _bar(title: str, unit: str, tell: Tell) -> Iterator[Callable[[str, int, int,
 
 @contextmanager
 def epoch_bar(model: str, tell: Tell = lambda line: None) -> Iterator[Callable[[Epoch], None]]:
-    with _bar(model, "epoch", tell) as show:
+    with _bar("epoch", tell) as show:
 
         def watch(epoch: Epoch) -> None:
             figures = f"loss {epoch.loss:.4f}"
@@ -77,5 +82,5 @@ def epoch_bar(model: str, tell: Tell = lambda line: None) -> Iterator[Callable[[
 @contextmanager
 def user_bar(total: int, tell: Tell = lambda line: None) -> Iterator[Callable[[int], None]]:
     """It is told how many users have their lists so far."""
-    with _bar("lists", "user", tell) as show:
+    with _bar("user", tell) as show:
         yield lambda done: show("lists", done, total, "")

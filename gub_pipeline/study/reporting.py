@@ -14,6 +14,7 @@ from gub_pipeline.study.report.findings import findings
 from gub_pipeline.study.report.formats import FORMATS
 from gub_pipeline.study.report.tables import tables_of
 from gub_pipeline.study.trial import Outcome
+from gub_pipeline.tracking.locations import artifact_url
 
 PARTS = ("tuning", "comparison", "sweeps", "ablation")
 STUDY_PAGE, RUN_PAGE, TABLES = "report.html", "run-report.html", "report-tables"
@@ -31,7 +32,7 @@ def report_study(run: Run) -> Summary:
         _write_page(results, page)
         _write_tables(results, tables)
         with study_record(open_tracker(run), run, "report") as record:
-            results["report_url"] = f"{record.url}/artifacts/{STUDY_PAGE}"
+            results["report_url"] = artifact_url(record.url, STUDY_PAGE)
             record.file(page)
             record.file(tables, TABLES)
             record.client.log_dict(record.id, results, path.name)
@@ -65,7 +66,7 @@ def report_run(run: Run) -> Summary:
         results = {"source": metrics["source"], **_setting(run)}
         _write_page(results | figures.compare(outcomes, run.split), page)
         open_tracker(run).reopen(best["mlflow_run"]).file(page)
-    return {"MLflow: the report": f"{best['mlflow_url']}/artifacts/{RUN_PAGE}", "report": page}
+    return {"MLflow: the report": artifact_url(best["mlflow_url"], RUN_PAGE), "report": page}
 
 
 def _setting(run: Run) -> figures.Json:

@@ -27,3 +27,13 @@ def ui_url(home: Home) -> str:
         return f"http://127.0.0.1:{UI_PORT}"
     parts = urlsplit(uri)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+def run_url(home: Home, experiment: str, run: str) -> str:
+    """Unless told otherwise, the UI opens its view for language models."""
+    return f"{ui_url(home)}/#/experiments/{experiment}/runs/{run}?workflowType=machine_learning"
+
+
+def artifact_url(of_run: str, name: str) -> str:
+    page, mark, query = of_run.partition("?")
+    return f"{page}/artifacts/{name}{mark}{query}"

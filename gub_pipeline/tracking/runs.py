@@ -23,10 +23,11 @@ from gub_pipeline.core.recommender import Recommender
 from gub_pipeline.errors import UserError
 from gub_pipeline.files import atomic, fingerprint
 from gub_pipeline.home import Home
-from gub_pipeline.tracking.locations import is_server, sqlite_uri, tracking_uri, ui_url
+from gub_pipeline.tracking.locations import is_server, run_url, sqlite_uri, tracking_uri, ui_url
 from gub_pipeline.tracking.registry import Registry, as_default
 
 MAX_PARAM_LENGTH = 6000
+KIND = {"mlflow.experimentKind": "custom_model_development"}
 SIGNATURE = ModelSignature(
     inputs=Schema([ColSpec("string", "user")]),
     params=ParamSchema([ParamSpec("k", "long", 10)]),
@@ -55,7 +56,7 @@ class Record:
 
     def __init__(self, tracker: "Tracker", run_id: str) -> None:
         self.client, self.id = tracker.client, run_id
-        self.url = f"{ui_url(tracker.home)}/#/experiments/{tracker.experiment}/runs/{run_id}"
+        self.url = run_url(tracker.home, tracker.experiment, run_id)
 
     def params(self, values: Mapping[str, Any]) -> None:
         params = [Param(safe_name(k), str(v)[:MAX_PARAM_LENGTH]) for k, v in flatten(values)]
@@ -124,7 +125,9 @@ class Tracker:
             if found is not None and found.lifecycle_stage == "deleted":
                 self.client.restore_experiment(found.experiment_id)
             self.experiment = (
-                found.experiment_id if found else self.client.create_experiment(name, artifacts)
+                found.experiment_id
+                if found
+                else self.client.create_experiment(name, artifacts, KIND)
             )
         self.registry = Registry(self.client, name)
 
