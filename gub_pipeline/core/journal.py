@@ -49,9 +49,10 @@ class Journal:
         with safe_open(self._path(phase), "pt") as file:
             facts, tensors = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         best = {k.removeprefix(BEST): tensors.pop(k) for k in list(tensors) if k.startswith(BEST)}
-        model.load_state_dict(tensors)
+        done, start = json.loads(facts["done"]), model.state_dict()
+        model.load_state_dict(tensors | {key: start[key] for key in model.BOOKMARKS if not done})
         epochs = [Epoch(**epoch) for epoch in json.loads(facts["epochs"])]
-        return Progress(epochs, int(facts["best"]), best, json.loads(facts["done"]))
+        return Progress(epochs, int(facts["best"]), best, done)
 
     def note(self, phase: str, model: Model, progress: Progress) -> None:
         since = self.opened if progress.done else self.written

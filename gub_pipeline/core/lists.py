@@ -32,15 +32,12 @@ class Filter:
     only: Tensor | None = None
     never: Tensor | None = None
 
-    def apply(self, scores: Tensor, items: Tensor | None = None) -> None:
-        """Bar what is filtered out, among the scores of some items or else of all."""
-        for rows, inside in ((self.only, False), (self.never, True)):
-            if rows is not None:
-                if items is None:
-                    listed = torch.zeros_like(scores, dtype=torch.bool).index_fill_(0, rows, True)
-                else:
-                    listed = torch.isin(items, rows)
-                scores.masked_fill_(listed == inside, BARRED)
+    def apply(self, scores: Tensor) -> None:
+        """Bar what is filtered out, among the scores of all items."""
+        if self.only is not None:
+            scores += torch.full_like(scores, BARRED).index_fill_(0, self.only, 0)
+        if self.never is not None:
+            scores[self.never] = BARRED
 
 
 def best_lists(
@@ -51,14 +48,15 @@ def best_lists(
     scores = torch.full((count, k), BARRED, device=graph.device)
     served = torch.ones_like(requests.users, dtype=torch.bool)
     lists = Lists(torch.zeros_like(scores, dtype=torch.int64), scores, served)
-    spare = max((len(each.never) for each in filters if each.never is not None), default=0)
-    narrow = filters and all(each.only is not None for each in filters)
-    found = None if narrow else allowed_shortlist(model, requests, k + spare, space)
+    wide = [own.only is None for own in filters] or [True]  # a shortlist is no use to the others
+    found = allowed_shortlist(model, requests, k, space) if any(wide) else None
     if found is not None and found[0].shape[1] >= k:
         items, scores = found
-        scores.masked_fill_(~graph.attributes.available[items], BARRED)
+        offered = graph.attributes.available[items] & graph.catalogue[items]
+        scores.masked_fill_(~(offered & served.new_tensor(wide)[:, None]), BARRED)
         for row, own in enumerate(filters):
-            own.apply(scores[row], items[row])
+            if own.never is not None:
+                scores[row].masked_fill_(torch.isin(items[row], own.never), BARRED)
         lists.items[:], lists.scores[:] = _first(items, scores, k)
     short = (lists.scores[:, -1] == BARRED).nonzero()[:, 0]
     for part, block in requests.select(short).blocks() if len(short) else ():

@@ -52,6 +52,8 @@ class Model(nn.Module):
     # For each tensor of the state dict that has a row for each id: the axes of its leading
     # dimensions, as named in Ids, or None. These rows follow their ids when the log changes.
     AXES: ClassVar[dict[str, tuple[str | None, ...]]] = {}
+    # The tensors by which `epochs` tells what is new. A resumed phase needs them as it began.
+    BOOKMARKS: ClassVar[tuple[str, ...]] = ()
     TEAMWORK: ClassVar[bool] = False  # whether `epochs` shares its work out among `team`
 
     trained_users: Tensor

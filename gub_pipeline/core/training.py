@@ -35,8 +35,9 @@ class Trainer:
         progress = self.journal.resume(phase, model) if self.journal else Progress()
         if not progress.done:
             with team.apart(graph.device):
-                for _ in self._epochs(model, graph, phase, epochs, holdout, progress):
-                    self._note(phase, model, progress)
+                for more in self._epochs(model, graph, phase, epochs, holdout, progress):
+                    if more:
+                        self._note(phase, model, progress)
                     self.watch(progress.epochs[-1])
             if progress.best_state:
                 model.load_state_dict(progress.best_state)
@@ -54,11 +55,16 @@ class Trainer:
         planned: int,
         holdout: Holdout | None,
         progress: Progress,
-    ) -> Iterator[None]:
+    ) -> Iterator[bool]:
+        """After each epoch, whether another is to come."""
         holdout = holdout and holdout.sample(STOPPING_USERS)
         patience = (getattr(model.config, "patience", 0) if holdout else 0) or math.inf
         losses = model.epochs(graph, planned - len(progress.epochs))
-        while len(progress.epochs) < min(planned, progress.best + patience):
+
+        def more() -> bool:
+            return len(progress.epochs) < min(planned, progress.best + patience)
+
+        while more():
             model.train()
             if (loss := next(losses, None)) is None:
                 return
@@ -70,7 +76,7 @@ class Trainer:
                 progress.best, progress.best_state = number, {}
                 if patience < math.inf and number < planned:
                     progress.best_state = {k: v.clone() for k, v in model.state_dict().items()}
-            yield
+            yield more()
 
     def _note(self, phase: str, model: Model, progress: Progress) -> None:
         if self.journal and progress.epochs:

@@ -7,7 +7,7 @@ from gub_pipeline.publishing.ledger import Ledger, Snapshot, Version, editing, r
 from gub_pipeline.publishing.snapshots import follow_champion, offer
 from gub_pipeline.stages.decision import decide
 from gub_pipeline.stages.evaluation import by_validation
-from gub_pipeline.stages.models import train, trained_models
+from gub_pipeline.stages.models import REFITS, train, trained_models
 from gub_pipeline.stages.refresh import snapshot_of
 from gub_pipeline.stages.registry import mirror_ledger
 from gub_pipeline.stages.run import Run, Summary
@@ -32,6 +32,7 @@ def publish(run: Run) -> Summary:
                 ledger.champions = [n for n in kin if home.version(n).exists()] + [version.number]
                 follow_champion(home, ledger, settings.gate.min_log_share)
             ledger.forget_old(settings.keep.champions, settings.keep.runs)
+    remove(home / REFITS)
     run.forget_split()
     mirror_ledger(home)
     version = read_ledger(home).versions[-1]

@@ -14,8 +14,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
+from gub_pipeline.core.devices import pick_device
 from gub_pipeline.errors import UserError
 from gub_pipeline.files import code_version, remove, write_json
 from gub_pipeline.home import Home
@@ -41,10 +42,11 @@ class Order(BaseModel):
 def carry_out(run: Run, job: Job) -> None:
     cluster, jobs = run.settings.cluster, run.home / "jobs"
     run.forget_split()  # the job loads its own
+    remove(jobs)
     if cluster.size == 1 or not job.divisible:
         job.run(run.tell)
         return
-    remove(jobs)
+    job.device = pick_device(job.device).type  # so that all hosts choose alike
     folder, order = jobs / uuid.uuid4().hex, Order(job=job, cluster=cluster, code=code_version())
     with run.home.lock("job"), run.pipes() as variables:
         write_json(order.model_dump(mode="json"), folder / "order.json")
@@ -65,9 +67,16 @@ def join_jobs(home: Home) -> None:
     while True:
         for path in set((home / "jobs").glob("*/order.json")) - met:
             met.add(path)
-            if home.is_locked("job") and (cluster := Order.read(path.parent).cluster).hosts > 1:
+            try:
+                if (
+                    not home.is_locked("job")
+                    or (cluster := Order.read(path.parent).cluster).hosts == 1
+                ):
+                    continue
                 outcome = "is done" if _torchrun(path.parent, cluster, {}) else "failed"
-                print(f"The job {path.parent.name} {outcome}.", file=sys.stderr, flush=True)
+            except (OSError, ValidationError):
+                outcome = "is gone, or was written by another version of gub-pipeline"
+            print(f"The job {path.parent.name} {outcome}.", file=sys.stderr, flush=True)
         time.sleep(POLL_SECONDS)
 
 

@@ -13,9 +13,9 @@ from gub_pipeline.core.models import SIMPLE_RULES
 from gub_pipeline.core.ranking import rank_holdout
 from gub_pipeline.core.saving import save_tensors
 from gub_pipeline.core.split import Holdout
-from gub_pipeline.files import fingerprint, read_json, write_json
+from gub_pipeline.files import fingerprint, read_json, remove, write_json
 from gub_pipeline.stages.dataset import preview, remember_target
-from gub_pipeline.stages.models import trained_models
+from gub_pipeline.stages.models import FITS, trained_models
 from gub_pipeline.stages.records import open_tracker
 from gub_pipeline.stages.run import Run, Summary
 from gub_pipeline.tables import metrics_table
@@ -53,6 +53,7 @@ def by_validation(figures: dict[str, Any]) -> list[str]:
 def write_metrics(run: Run) -> Summary:
     """Write HOME/metrics.json, and give each model's MLflow run its figures."""
     remember_target(run)
+    remove(run.home / FITS)
     path, source = run.home / "metrics.json", fingerprint(run.outputs["rankings"].name)
     if not path.exists() or read_json(path).get("source") != source:
         write_json({"source": source, **_measure(run)}, path)

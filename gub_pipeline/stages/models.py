@@ -18,6 +18,8 @@ from gub_pipeline.tracking.locations import tracking_uri
 
 OWN_STAGE = {"gub": "transe_model", "gub-next": "next_model"}
 SHARED_STAGE = "baseline_models"
+# Checkpoints stay until what they were for is stored: by `metrics`, and by `champion`.
+FITS, REFITS = "checkpoints/fits", "checkpoints/refits"
 
 
 def stage_of(name: str) -> str:
@@ -32,7 +34,7 @@ def train(
     run: Run, name: str, out: Path, parent: Path | None = None, tested: Path | None = None
 ) -> None:
     """Carry out a Training, from where one that failed had come to."""
-    settings, journals = run.settings, run.home / "checkpoints" / name
+    settings, journals = run.settings, run.home / (REFITS if tested else FITS) / name
     journal = journals / fingerprint(run.outputs["split"].name, _recipe(run, name), parent, tested)
     for stale in set(journals.glob("*")) - {journal}:
         remove(stale)
@@ -49,7 +51,6 @@ def train(
         **settings.pick("seed", "window_days", "device", "checkpoint_seconds"),
     )
     carry_out(run, job)
-    remove(journals)
 
 
 def training_inputs(run: Run, stage: str) -> object:

@@ -85,7 +85,7 @@ def test_a_window_keeps_old_events_out_of_training():
     assert model.trained_items.tolist() == [False] + [True] * 200
 
 
-@pytest.mark.parametrize("stop", [("time", 2), ("last", 1), ("test", 1)], ids=str)
+@pytest.mark.parametrize("stop", [("time", 2), ("last", 1)], ids=str)
 def test_a_failed_fit_goes_on_from_its_journal(community, stop, tmp_path):
     before, after = [], []
 

@@ -37,7 +37,7 @@ def test_two_hosts_train_and_export(site, published, monkeypatch):
 
 def test_a_lost_worker_fails_the_run_and_the_next_goes_on_from_the_checkpoint(site):
     def journals():
-        return list((site.home / "checkpoints").glob("gub/*/time.safetensors"))
+        return list((site.home / "checkpoints").glob("fits/gub/*/time.safetensors"))
 
     def kill_a_worker():
         wait_for(journals, 200)
@@ -46,7 +46,7 @@ def test_a_lost_worker_fails_the_run_and_the_next_goes_on_from_the_checkpoint(si
         last.kill()
 
     threading.Thread(target=kill_a_worker, daemon=True).start()
-    command = ("run", "--until", "transe_model", *ENDLESS)
+    command = ("run", "--until", "metrics", *ENDLESS)
     assert "A worker was lost" in site.gub(*command, "--set", "cluster.workers=2", status=1).err
     with safe_open(*journals(), "pt") as file:
         kept = json.loads(file.metadata()["epochs"])

@@ -57,6 +57,7 @@ class Next(Model):
         "encoder.emphasis": ("relation",),
         "encoder.relations": ("relation",),
     }
+    BOOKMARKS: ClassVar = ("learned", "trained_until")
     TEAMWORK: ClassVar = True
 
     config: Config

@@ -9,8 +9,10 @@ import torch
 
 from gub_pipeline.core.fitting import Plan, fit, refit
 from gub_pipeline.core.graph import SECOND
+from gub_pipeline.core.journal import Journal
 from gub_pipeline.core.models.next import calibration
 from gub_pipeline.core.models.next.model import Next
+from gub_pipeline.core.models.next.network_training import NetworkTraining
 from gub_pipeline.core.models.trending import Trending
 from gub_pipeline.core.ranking import rank_holdout
 from gub_pipeline.core.recommender import EPOCH, Event, Recommender
@@ -214,3 +216,22 @@ def test_a_log_without_real_times_is_served_as_well_as_it_is_tested(times):
     served = replace(split.test, at=torch.full_like(split.test.at, split.graph.end))
     tested, served = (rank_holdout(model, h).per_user("full", "hr") for h in (split.test, served))
     assert served.mean() > 0.9 * tested.mean() > 0.5
+
+
+def test_a_resumed_catching_up_still_knows_what_is_new(community, tmp_path, monkeypatch):
+    (split, result, _), news, start = community, [], NetworkTraining.__init__
+
+    def started(self, model, graph, stream, new):
+        news.append(int(new.sum()))
+        start(self, model, graph, stream, new)
+
+    def fail(epoch):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(NetworkTraining, "__init__", started)
+    plan = replace(PLAN, journal=Journal(tmp_path, 0))
+    with pytest.raises(KeyboardInterrupt):
+        refit(replace(plan, watch=fail), result.model, 30, split)
+    assert list(tmp_path.iterdir())
+    refit(plan, result.model, 30, split)
+    assert news[0] == news[1] > 0
