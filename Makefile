@@ -31,7 +31,7 @@ browser:
 
 test:
 	@$(MAKE) --no-print-directory --jobs 2 lint browser
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 coverage: setup browser
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --cov $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --cov $(ARGS)

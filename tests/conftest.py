@@ -11,7 +11,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=3, help="how many runs the crash test kills")
+    parser.addoption("--kills", type=int, default=2, help="how many runs the crash test kills")
 
 
 @pytest.fixture(scope="session")

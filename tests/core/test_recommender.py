@@ -90,6 +90,6 @@ def test_a_bad_request_is_named(ask, message):
 def test_a_model_of_a_later_format_asks_for_an_upgrade(tmp_path):
     popular().save(tmp_path)
     card = json.loads((tmp_path / "model.json").read_text())
-    (tmp_path / "model.json").write_text(json.dumps(card | {"format_version": 2}))
+    (tmp_path / "model.json").write_text(json.dumps(card | {"format_version": 1000}))
     with pytest.raises(UserError, match="Upgrade"):
         Recommender.load(tmp_path)
