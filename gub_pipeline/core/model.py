@@ -79,13 +79,11 @@ class Model(nn.Module):
         """The items' vectors, if this model finds its best items by a search among them."""
         return None
 
-    def shortlist(
-        self, requests: Requests, count: int, space: Space | None
-    ) -> tuple[Tensor, Tensor] | None:
+    def shortlist(self, requests: Requests, count: int, space: Any) -> tuple[Tensor, Tensor] | None:
         """The top of what `score` gives, without scoring every item; None if that cannot be had.
 
         It is items, padded with -1, and their scores: [requests, about `count`]. It has no item
-        that the rules bar. `space` is the model's own, or an index of that.
+        that the rules bar. `space` is what this model's `space` gave, or an index of that.
         """
         return None
 

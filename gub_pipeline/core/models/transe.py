@@ -73,10 +73,8 @@ class TransE(Model):
         present = self.trained_items & graph.catalogue & graph.attributes.available
         return Space(self.items, self.items.square().sum(1) / -2, present)
 
-    def shortlist(
-        self, requests: Requests, count: int, space: Space | None
-    ) -> tuple[Tensor, Tensor]:
-        ideal, space = self._ideal(requests), space or self.space(requests.graph)
+    def shortlist(self, requests: Requests, count: int, space: Space) -> tuple[Tensor, Tensor]:
+        ideal = self._ideal(requests)
         items = space.nearest(ideal, count, requests.barred(self.rules))
         gaps = (self.items[column] - ideal for column in items.T)
         return items, -torch.stack([gap.norm(dim=1) for gap in gaps], 1)

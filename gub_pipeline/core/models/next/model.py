@@ -12,7 +12,7 @@ from torch.nn.functional import embedding, normalize
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.keys import runs
 from gub_pipeline.core.model import Model, Reason, Span, setting
-from gub_pipeline.core.models.next import calibration, exercises, signals
+from gub_pipeline.core.models.next import calibration, exercises, outsiders, signals
 from gub_pipeline.core.models.next.blend import Blend, Slates
 from gub_pipeline.core.models.next.candidates import CANDIDATES, choose
 from gub_pipeline.core.models.next.encoder import Encoder, Windows
@@ -122,33 +122,31 @@ class Next(Model):
 
     @torch.no_grad()
     def score(self, requests: Requests) -> Tensor:
-        """Candidates get the log of their chance. The rest follow, in the network's order."""
+        """Candidates get the log of their chance. The rest follow, by network and trend."""
         moment, graph = self.moment(requests), requests.graph
         heads = self.heads(moment)
-        scores = heads @ self.vectors(graph).T
+        network = heads @ self.vectors(graph).T
         if not self.blend.fitted:
-            return scores
-        highest = scores.amax(1, keepdim=True)
-        scores.index_fill_(1, absent := (~graph.catalogue).nonzero()[:, 0], ABSENT)
-        first_stage = best_allowed(scores, CANDIDATES, moment.barred)
+            return network
+        scores = outsiders.merits(network, outsiders.log_trend(moment))
+        network.index_fill_(1, (~graph.catalogue).nonzero()[:, 0], ABSENT)
+        first_stage = best_allowed(network, CANDIDATES, moment.barred)
         slates = self.slates(moment, heads, choose(moment, first_stage))
         blended = self.blend(slates)
         floor = blended.where(slates.offered, 0).amin(1, keepdim=True) - 1
-        scores.index_fill_(1, absent, 0).add_(floor - highest)
+        scores += floor - scores.amax(1, keepdim=True)
         return scores.scatter_(1, slates.items, blended.where(slates.offered, floor))
 
     def space(self, graph: Graph) -> Space:
         return self._derived(graph, "space", lambda: Space(self.vectors(graph), 0, graph.catalogue))
 
-    def shortlist(
-        self, requests: Requests, count: int, space: Space | None
-    ) -> tuple[Tensor, Tensor]:
+    def shortlist(self, requests: Requests, count: int, space: Space) -> tuple[Tensor, Tensor]:
         moment, vectors = self.moment(requests), self.vectors(requests.graph)
         if self.blend.fitted:
-            slates = self.searched(moment, space or self.space(requests.graph))
+            slates = self.searched(moment, space)
             return slates.items.where(slates.offered, -1), self.blend(slates)
         heads = self.heads(moment)
-        items = (space or self.space(requests.graph)).nearest(heads, count, moment.barred)
+        items = space.nearest(heads, count, moment.barred)
         return items, torch.stack([(vectors[column] * heads).sum(1) for column in items.T], 1)
 
     def similarity(self, graph: Graph, item: int) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from gub_pipeline.core.model import Reason
-from gub_pipeline.core.models.next import signals
-from gub_pipeline.core.models.next.blend import Slates
+from gub_pipeline.core.models.next import outsiders, signals
+from gub_pipeline.core.models.next.blend import NOT_OFFERED, Slates
 from gub_pipeline.core.models.next.moment import Moment
 from gub_pipeline.core.requests import Requests
 
@@ -22,11 +22,11 @@ NEGLIGIBLE = 1e-3
 def explain(model: "Next", request: Requests, items: Tensor) -> list[list[Reason]]:
     """A weight is the fall in the log of the item's chance, among the same candidates."""
     moment = model.moment(request)
-    slate = model.searched(moment, model.space(request.graph))
-    scores = model.heads(moment) @ model.vectors(request.graph).T
-    triples, falls = _by_events(model, moment, slate, items)
+    slate, trend = model.searched(moment, model.space(request.graph)), outsiders.log_trend(moment)
+    opinions = {"network": model.heads(moment) @ model.vectors(request.graph).T, "trending": trend}
+    triples, falls = _by_events(model, moment, slate, trend, items)
     best, kinds = falls.T.topk(min(EVENTS, len(triples))), len(model.ids.relation)
-    by_signal = _by_signals(model, slate, scores, items).T.tolist()
+    by_signal = _by_signals(model, slate, opinions, items).T.tolist()
     reasons = []
     for weights, keys, of_signals in zip(
         best.values.tolist(), triples[best.indices].tolist(), by_signal, strict=True
@@ -38,13 +38,14 @@ def explain(model: "Next", request: Requests, items: Tensor) -> list[list[Reason
     return reasons
 
 
-def _chances(model: "Next", slates: Slates, scores: Tensor) -> Tensor:
-    """The blend's verdict on its candidates, and the network's on the rest."""
-    return scores.log_softmax(1).scatter_(1, slates.items, model.blend(slates))
+def _chances(model: "Next", slates: Slates, network: Tensor, trend: Tensor) -> Tensor:
+    """The blend's verdict on its candidates, and the network's and the trend's on the rest."""
+    rest = outsiders.merits(network, trend).scatter_(1, slates.items, NOT_OFFERED).log_softmax(1)
+    return rest.scatter_(1, slates.items, model.blend(slates))
 
 
 def _by_events(
-    model: "Next", moment: Moment, slate: Slates, items: Tensor
+    model: "Next", moment: Moment, slate: Slates, trend: Tensor, items: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The user's triples that can matter, and the falls without each one: [triples, items]."""
     request, past, kinds = moment.requests, moment.past, len(model.ids.relation)
@@ -58,18 +59,18 @@ def _by_events(
     for _, block in Requests(request.graph, nobody, at, request.relation, sent).blocks():
         same = slate.items.expand(len(block), -1), slate.offered.expand(len(block), -1)
         heads = model.heads(variants := model.moment(block))
-        scores = heads @ model.vectors(request.graph).T
-        chances.append(_chances(model, model.slates(variants, heads, same), scores)[:, items])
+        slates, network = model.slates(variants, heads, same), heads @ model.vectors(block.graph).T
+        chances.append(_chances(model, slates, network, trend)[:, items])
     whole, without = torch.cat(chances).split([1, len(triples)])
     return triples, whole - without
 
 
-def _by_signals(model: "Next", slate: Slates, scores: Tensor, items: Tensor) -> Tensor:
+def _by_signals(model: "Next", slate: Slates, opinions: dict[str, Tensor], items: Tensor) -> Tensor:
     """The falls when a signal is the same for every item: [signals, items]."""
-    whole, falls = _chances(model, slate, scores)[0, items], []
+    whole, falls = _chances(model, slate, *opinions.values())[0, items], []
     for signal in signals.WIDTHS:
         levelled, columns = slate.signals.clone(), signals.columns_of(signal)
         levelled[:, :, columns] = levelled[:, :, columns].mean(1, keepdim=True)
-        rest = torch.zeros_like(scores) if signal == "network" else scores
-        falls.append(whole - _chances(model, replace(slate, signals=levelled), rest)[0, items])
+        rest = (scores * (name != signal) for name, scores in opinions.items())
+        falls.append(whole - _chances(model, replace(slate, signals=levelled), *rest)[0, items])
     return torch.stack(falls)

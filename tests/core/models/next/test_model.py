@@ -11,6 +11,7 @@ from gub_pipeline.core.fitting import Plan, fit, refit
 from gub_pipeline.core.graph import SECOND
 from gub_pipeline.core.journal import Journal
 from gub_pipeline.core.models.next import calibration
+from gub_pipeline.core.models.next.candidates import CANDIDATES
 from gub_pipeline.core.models.next.model import Next
 from gub_pipeline.core.models.next.network_training import NetworkTraining
 from gub_pipeline.core.models.trending import Trending
@@ -56,6 +57,15 @@ def shop(device):
     return trained(rows, device)
 
 
+@pytest.fixture(scope="module")
+def news(device):
+    """Everyone reads the latest stories, of which there are four a day."""
+    random = np.random.default_rng(0)
+    stories = np.arange(4000) // 10 + random.integers(3, size=4000)
+    rows = [(f"u{random.integers(400)}", "buy", f"i{i}", n * 2160) for n, i in enumerate(stories)]
+    return trained(rows, device)
+
+
 def test_pure_noise_scores_at_chance_on_test_and_on_validation(device):
     random = np.random.default_rng(0)
     pairs = random.integers((1000, 400), size=(10_000, 2))
@@ -67,13 +77,18 @@ def test_pure_noise_scores_at_chance_on_test_and_on_validation(device):
     assert validation == pytest.approx(chance, abs=spread)
 
 
-def test_it_follows_the_news(device):
-    random = np.random.default_rng(0)
-    stories = np.arange(4000) // 10 + random.integers(3, size=4000)
-    rows = [(f"u{random.integers(400)}", "buy", f"i{i}", n * 300) for n, i in enumerate(stories)]
-    split, result, _ = trained(rows, device)
+def test_it_follows_the_news(news):
+    split, result, _ = news
     rule = fit(Plan("trending", Trending.Config()), split)
     assert hit_rate(split, result, k=5) > hit_rate(split, rule, k=5) - 0.03 > 0.6
+
+
+def test_beyond_its_candidates_it_still_prefers_what_is_recent_and_says_so(news):
+    found = news[2].recommend("u1", 400)[CANDIDATES:]
+    stories = [int(each.item[1:]) for each in found]
+    assert np.corrcoef(stories, range(len(stories)))[0, 1] < -0.9
+    [best] = news[2].recommend("u1", 1, allow=[found[0].item, found[-1].item], reasons=True)
+    assert (best.item, best.reasons[0]["signal"]) == (found[0].item, "trending")
 
 
 def test_it_offers_what_was_just_viewed_to_known_users_and_to_strangers(shop):
