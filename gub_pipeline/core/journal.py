@@ -56,7 +56,7 @@ class Journal:
 
     def note(self, phase: str, model: Model, progress: Progress) -> None:
         since = self.opened if progress.done else self.written
-        if not team.leads() or time.monotonic() - since < self.seconds:
+        if not (team.leads() and progress.epochs) or time.monotonic() - since < self.seconds:
             return
         best = {BEST + key: value for key, value in progress.best_state.items()}
         facts = {

@@ -20,9 +20,15 @@ def among(keys: Tensor, ordered: Tensor) -> Tensor:
     if len(ordered):
         parts = zip(keys.flatten().split(AT_ONCE), found.view(-1).split(AT_ONCE), strict=True)
         for some, out in parts:
-            places = torch.searchsorted(ordered, some.contiguous()).clamp_(max=len(ordered) - 1)
-            torch.eq(ordered.take(places), some, out=out)
+            torch.lt(places_of(some.contiguous(), ordered), len(ordered), out=out)
     return found
+
+
+def places_of(keys: Tensor, ordered: Tensor) -> Tensor:
+    """Where each key is in its row of `ordered`, or the row's length if it is not there."""
+    length = ordered.shape[-1]
+    places = torch.searchsorted(ordered, keys).clamp_(max=length - 1)
+    return places.masked_fill_(ordered.gather(-1, places) != keys, length)
 
 
 def occurrence(keys: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from gub_pipeline.core.columns import Columns
 from gub_pipeline.core.model import Model
 from gub_pipeline.core.ranking import BARRED, allowed_scores, allowed_shortlist
 from gub_pipeline.core.requests import Requests
-from gub_pipeline.core.search import Space, top
+from gub_pipeline.core.search import Space, best_first, top
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def best_lists(
         for row, own in enumerate(filters):
             if own.never is not None:
                 scores[row].masked_fill_(torch.isin(items[row], own.never), BARRED)
-        lists.items[:], lists.scores[:] = _first(items, scores, k)
+        lists.items[:], lists.scores[:] = best_first(items, scores, k)
     short = (lists.scores[:, -1] == BARRED).nonzero()[:, 0]
     for part, block in requests.select(short).blocks() if len(short) else ():
         rows = short[part]
@@ -66,12 +66,5 @@ def best_lists(
         for place, row in enumerate(rows.tolist() if filters else ()):
             filters[row].apply(scores[place])
         items = top(scores, k)
-        lists.items[rows], lists.scores[rows] = _first(items, scores.gather(1, items), k)
+        lists.items[rows], lists.scores[rows] = best_first(items, scores.gather(1, items), k)
     return lists
-
-
-def _first(items: Tensor, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Among equal scores, the item of the lower row comes first."""
-    items, order = items.sort()
-    scores, order = scores.gather(1, order).sort(descending=True, stable=True)
-    return items.gather(1, order[:, :k]), scores[:, :k]

@@ -21,8 +21,7 @@ class NotFiniteError(UserError):
 @torch.no_grad()
 def allowed_scores(model: Model, requests: Requests) -> tuple[Tensor, Tensor]:
     """Scores, BARRED where the rules forbid an item, and which requests the model served."""
-    graph, history = requests.graph, requests.history
-    served = _served(model, requests)
+    graph, served = requests.graph, _served(model, requests)
     shape = (len(requests), len(graph.ids.item))
     scores = model.score(requests) if served.any() else torch.zeros(shape, device=graph.device)
     _require_finite(scores)
@@ -31,8 +30,8 @@ def allowed_scores(model: Model, requests: Requests) -> tuple[Tensor, Tensor]:
     if not served.all():
         others = Requests(graph, requests.users[~served], requests.at[~served], requests.relation)
         scores[~served] = trending(others) + torch.where(graph.catalogue, 0, BARRED)
-    barring = model.rules.barring(graph, history, requests.relation)
-    scores[history.user[barring], history.item[barring]] = BARRED
+    barred = requests.barred(model.rules)
+    scores[barred.rows, barred.columns] = BARRED
     return scores, served
 
 

@@ -36,10 +36,17 @@ def best_allowed(scores: Tensor, count: int, barred: Pairs) -> Tensor:
     cells = barred.rows, barred.columns
     hidden = scores[cells]
     scores[cells] = ABSENT
-    items = top(scores, min(count, scores.shape[1])).sort().values
-    best, order = scores.gather(1, items).sort(descending=True, stable=True)
+    items = top(scores, min(count, scores.shape[1]))
+    items, best = best_first(items, scores.gather(1, items), count)
     scores[cells] = hidden
-    return items.gather(1, order).masked_fill_(best <= ABSENT / 2, -1)
+    return items.masked_fill_(best <= ABSENT / 2, -1)
+
+
+def best_first(items: Tensor, scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each row's best items and their scores. Among equal scores, the lower item comes first."""
+    items, order = items.sort()
+    scores, order = scores.gather(1, order).sort(descending=True, stable=True)
+    return items.gather(1, order[:, :count]), scores[:, :count]
 
 
 def first_allowed(items: Tensor, count: int, barred: Pairs) -> Tensor:

@@ -1,7 +1,7 @@
 """The shared trainer: epochs, early stopping and the guard against divergence."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
@@ -35,10 +35,7 @@ class Trainer:
         progress = self.journal.resume(phase, model) if self.journal else Progress()
         if not progress.done:
             with team.apart(graph.device):
-                for more in self._epochs(model, graph, phase, epochs, holdout, progress):
-                    if more:
-                        self._note(phase, model, progress)
-                    self.watch(progress.epochs[-1])
+                self._epochs(model, graph, phase, epochs, holdout, progress)
             if progress.best_state:
                 model.load_state_dict(progress.best_state)
             progress.best_state, progress.done = {}, True
@@ -55,8 +52,7 @@ class Trainer:
         planned: int,
         holdout: Holdout | None,
         progress: Progress,
-    ) -> Iterator[bool]:
-        """After each epoch, whether another is to come."""
+    ) -> None:
         holdout = holdout and holdout.sample(STOPPING_USERS)
         patience = (getattr(model.config, "patience", 0) if holdout else 0) or math.inf
         losses = model.epochs(graph, planned - len(progress.epochs))
@@ -76,10 +72,12 @@ class Trainer:
                 progress.best, progress.best_state = number, {}
                 if patience < math.inf and number < planned:
                     progress.best_state = {k: v.clone() for k, v in model.state_dict().items()}
-            yield more()
+            if more():  # the last epoch is noted with the end of its phase
+                self._note(phase, model, progress)
+            self.watch(progress.epochs[-1])
 
     def _note(self, phase: str, model: Model, progress: Progress) -> None:
-        if self.journal and progress.epochs:
+        if self.journal:
             self.journal.note(phase, model, progress)
 
     def _validate(

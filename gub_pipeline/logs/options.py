@@ -23,9 +23,9 @@ def normalize_behavior(name: str) -> str:
 
 
 def _known_zone(zone: str) -> str:
-    zones = available_timezones() - {"localtime"}
     if zone.upper() == "UTC":
         return "UTC"
+    zones = available_timezones() - {"localtime"}
     if zone not in zones:
         raise ValueError(f"{zone!r} is not a time zone.{did_you_mean(zone, zones)}")
     return zone

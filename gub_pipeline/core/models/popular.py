@@ -22,8 +22,9 @@ class Rule(Model):
     def shared_best(self, requests: Requests, count: int, key: Hashable, scores: Tensor) -> Tensor:
         """Each request's best items by scores that all requests share, and that `key` names."""
         graph = requests.graph
-        present = graph.catalogue & graph.attributes.available
-        order = graph.memo(("order", key), lambda: in_order(scores, present))
+        order = graph.memo(
+            ("order", key), lambda: in_order(scores, graph.catalogue & graph.attributes.available)
+        )
         return leaders(order, count, requests.barred(self.rules))
 
 

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import embedding, one_hot
 
 from gub_pipeline.core.graph import DAY, HOUR, SECOND
+from gub_pipeline.core.keys import places_of
 from gub_pipeline.core.models.next.kindred import of_alike_users
 from gub_pipeline.core.models.next.moment import REMEMBERED, Moment
 from gub_pipeline.core.models.next.timeline import COMPANIONS, HALF_LIVES, KINDS, Timeline
@@ -86,7 +87,7 @@ def _of_user(moment: Moment, items: Tensor) -> Tensor:
     """What the user did with each candidate, how lately, and on how many days."""
     graph, count = moment.requests.graph, items.shape[1]
     keys = items + len(graph.ids.item) * torch.arange(len(items), device=items.device)[:, None]
-    found = _places(keys.flatten(), graph.pairs(moment.past))
+    found = places_of(graph.pairs(moment.past), keys.flatten())
     hits = (found < keys.numel()).nonzero()[:, 0]
     cells, order = found[hits].sort(stable=True)
     past, steps = moment.past[hits[order]], moment.steps[hits[order]]
@@ -110,7 +111,7 @@ def _of_user(moment: Moment, items: Tensor) -> Tensor:
 def _of_companions(moment: Moment, candidates: Tensor) -> Tensor:
     """How often users had each candidate right after, or near, this user's latest items."""
     items = moment.timeline.companions(moment.triples.item[:, -LEADS:], moment.log_time)
-    found, count = _places(candidates.int(), items.flatten(1)).view_as(items), candidates.shape[1]
+    found, count = places_of(items.flatten(1), candidates.int()).view_as(items), candidates.shape[1]
     fading = 3 / (3 + torch.arange(COMPANIONS, device=items.device))
     even = torch.ones_like(fading)
     views = [(found[:, -1, 0], even), (found[:, -1], even), (found, even), (found, fading)]
@@ -149,12 +150,6 @@ def _of_habits(moment: Moment) -> Tensor:
     )
     again = (earlier.any(2) & wanted).sum(1) / (wanted.sum(1) + 1)
     return torch.cat([usual, again[:, None]], 1)
-
-
-def _places(ordered: Tensor, keys: Tensor) -> Tensor:
-    """Where each key is in its row, or the row's length if it is not there."""
-    places = torch.searchsorted(ordered, keys).clamp_(max=ordered.shape[-1] - 1)
-    return places.where(ordered.gather(-1, places) == keys, ordered.shape[-1])
 
 
 def _span(waits: Tensor) -> Tensor:
