@@ -71,7 +71,7 @@ class Case:
             options["revisit"] = ""
         if self.log != "travel":  # its item matrix would take 5 GB
             options["ease"] = ""
-        if self.protocol in self.args.sasrec:
+        if {self.protocol, self.folder.name} & set(self.args.sasrec):
             options["sasrec"] = SASREC[self.log]
         return {name: self.peer(name, text.split()) for name, text in options.items()}
 
@@ -136,7 +136,13 @@ def main():
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--logs", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--sasrec", nargs="*", choices=TREND_DAYS, default=["last"])
+    parser.add_argument(
+        "--sasrec",
+        nargs="*",
+        choices=[*TREND_DAYS, *(f"{log}-{protocol}" for log in TARGETS for protocol in TREND_DAYS)],
+        default=["last", "deskdrop-time"],
+        help="where to run SASRec, which is slow; on the other time cuts it is far from the best",
+    )
     args = parser.parse_args()
     cases = {
         protocol: [Case(args, log, protocol) for log in args.logs] for protocol in ("time", "last")
