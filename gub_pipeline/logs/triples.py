@@ -1,11 +1,12 @@
 """From events to (user, behaviour, item) triples."""
 
-import csv
 import io
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
+
+import polars as pl
 
 from gub_pipeline.errors import UserError
 from gub_pipeline.logs.database import batches, connect, exactly, run, select, write
@@ -55,8 +56,7 @@ def print_triples(
         sql = select("printed_triples", triples=select("triples", events=select("stored_events")))
         if isinstance(stdout, io.TextIOWrapper):
             stdout.reconfigure(encoding="utf-8")  # the same bytes in every locale
-        writer = csv.writer(stdout, lineterminator="\n")
-        writer.writerow(["user", "behavior", "item", "timestamp"])
+        stdout.write("user,behavior,item,timestamp\n")
         with connect(folder, options.reader.memory_limit) as connection:
             for batch in batches(connection, sql, events=exactly(folder / "events.parquet")):
-                writer.writerows(zip(*batch.to_pydict().values(), strict=True))
+                stdout.write(pl.DataFrame(batch).write_csv(include_header=False))
