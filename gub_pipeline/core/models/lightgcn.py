@@ -16,6 +16,8 @@ from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
 from gub_pipeline.core.vectors import dots, lookup, table
 
+MEMORY = 5  # about how many epochs the served vectors are averaged over
+
 
 class Convolution:
     """The mean of the layers of light graph convolution, over users' and items' vectors."""
@@ -59,12 +61,12 @@ class LightGCN(Sampled):
     @dataclass(frozen=True)
     class Config(Sampled.Config):
         learning_rate: float = default("learning_rate", 0.03)
-        l2: float = default("l2", 0.03)
+        l2: float = default("l2", 0.15)
         negatives: int = default("negatives", 1)
         steps: int = default("steps", 16)
         epochs: int = default("epochs", 100)
         patience: int = default("patience", 8)
-        layers: int = setting(3, "Rounds of convolution.", ge=0, le=8)
+        layers: int = setting(2, "Rounds of convolution.", ge=0, le=8)
 
     SEARCH: ClassVar = {**Sampled.SEARCH, "layers": (1, 2, 3, 4)}
     AXES: ClassVar = {
@@ -84,8 +86,10 @@ class LightGCN(Sampled):
 
     def learn(self, graph: Graph, pairs: Pairs, planned: int) -> Iterator[float]:
         self.convolution = Convolution(pairs, self.config.layers)
-        for loss in super().learn(graph, pairs, planned):
-            self.smooth_users, self.smooth_items = self.convolution(self.users, self.items)
+        for done, loss in enumerate(super().learn(graph, pairs, planned), 1):
+            users, items = self.convolution(self.users, self.items)
+            self.smooth_users.lerp_(users, share := max(2 / (done + 1), 1 / MEMORY))
+            self.smooth_items.lerp_(items, share)
             yield loss
 
     def logits(self, users: Tensor, items: Tensor) -> Tensor:
