@@ -4,6 +4,7 @@
 
 SHARED holds referee.py, peers/ and data/. PYTHON is an interpreter that has
 SHARED/peers/requirements-accuracy.txt. Everything runs on one thread, a process at a time.
+The last lines hold our EASE against the peer's.
 Results are kept in DIR as they finish, so an interrupted run resumes.
 """
 
@@ -83,24 +84,17 @@ class Case:
 
         return self.result(name, answer)
 
-    def ours(self, seed):
-        name = f"gub-next-{seed}"
+    def ours(self, seed, model="gub-next"):
+        name = f"{model}-{seed}"
 
         def answer():
             gub, home = Path(sys.executable).with_name("gub"), self.folder / name
-            chosen = ["--home", home, "--model", "gub-next"]
-            options = [
-                "--target",
-                TARGETS[self.log],
-                "--set",
-                f"seed={seed}",
-                "--until",
-                "champion",
-            ]
+            chosen = ["--home", home, "--model", model]
+            options = f"--target {TARGETS[self.log]} --set seed={seed} --until champion".split()
             _, seconds = call(gub, "run", self.folder / "log.parquet", *chosen, *options)
             requests, out = self.folder / "requests.parquet", self.folder / f"{name}.parquet"
             call(gub, "recommend", *chosen, "--requests", requests, "--out", out)
-            figures = json.loads((home / "metrics.json").read_text())["models"]["gub-next"]
+            figures = json.loads((home / "metrics.json").read_text())["models"][model]
             return {"cpu": seconds, "fit_cpu": figures["cpu_seconds"]}
 
         return self.result(name, answer)
@@ -151,6 +145,10 @@ def main():
     for protocol in ("last", "time"):
         ours = {c.log: [c.ours(seed) for seed in range(args.seeds)] for c in cases[protocol]}
         print_table(protocol, peers[protocol], ours)
+    for case in cases["last"]:
+        if peer := peers["last"][case.log].get("ease"):
+            own = case.ours(0, "ease+")["ndcg"]
+            print(f"{case.log}: ease+ {own:.4f}, RecTools {peer['ndcg']:.4f} ± {peer['ci95']:.4f}")
 
 
 if __name__ == "__main__":
