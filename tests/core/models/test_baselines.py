@@ -98,12 +98,20 @@ def test_the_factored_tower_is_an_mlp_over_joined_vectors(block, monkeypatch):
     torch.testing.assert_close(model.score(everyone(graph)), values.view(20, 20))
 
 
-@pytest.mark.parametrize("name", ["pmf+", "gmf+", "mlp+", "neumf+", "lightgcn+", "diag-style"])
+@pytest.mark.parametrize("name", ["pmf+", "gmf+", "mlp+", "neumf+", "diag-style"])
 def test_what_is_served_is_what_was_trained(name):
     graph = graph_of(ROWS, tags={"i0-1": ["a", "b"], "i1-1": ["a"]})
     model, rows = trained(name, graph, epochs=2, steps=2), torch.arange(20)
     logits = model.logits(rows, rows.repeat(20, 1)).view(-1, 20, 20).mean(0)
     torch.testing.assert_close(model.score(everyone(graph)), logits)
+
+
+def test_lightgcn_serves_the_average_of_its_epochs_smoothed_vectors():
+    graph, kind = graph_of(ROWS), model_class("lightgcn+")
+    model = kind(kind.Config(steps=2), graph.ids, Rules("buy"))
+    first, second = (model.convolution(model.users, model.items) for _ in model.epochs(graph, 2))
+    users, items = ((early + 2 * late) / 3 for early, late in zip(first, second, strict=True))
+    torch.testing.assert_close(model.score(everyone(graph)), users @ items.T)
 
 
 def test_neumf_s_halves_train_apart_and_then_together():
