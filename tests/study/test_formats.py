@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from gub_pipeline.study.report import plots
-from gub_pipeline.study.report.formats import Number, Table, as_csv, as_latex, as_markdown
+from gub_pipeline.study.report.formats import Number, PValue, Table, as_csv, as_latex, as_markdown
 
 
 def table_of(text):
@@ -23,6 +23,13 @@ def test_a_spreadsheet_gets_no_formula_and_plain_numbers(text):
 def test_markdown_gets_no_markup_and_no_new_cell():
     row = as_markdown(table_of("<b>a|b\n*[c](d)*")).splitlines()[-1]
     assert row == r"| \<b\>a\|b \*\[c\](d)\* | **-0.250 ± 0.500** |"
+
+
+def test_a_tiny_p_is_shown_as_a_bound_and_exported_whole():
+    table = Table("title", ["name", "p"], [["a", PValue(1e-9)], ["b", PValue(0.25)]])
+    cells = [row.split("|")[2].strip() for row in as_markdown(table).splitlines()[-2:]]
+    assert cells == [r"\< 0.001", "0.250"]
+    assert as_csv(table).split()[1:] == ["a,1e-09", "b,0.25"]
 
 
 def test_latex_gets_no_command():

@@ -99,6 +99,7 @@ def test_the_choice_is_by_validation_and_the_finding_owns_up(split):
     assert words.startswith("Use gub.")
     assert "popular did clearly better" in words
     assert "gub beats the best of the paper's baselines, pmf" in words
+    assert "as the paper ranks, it is 50.0% above pmf (p < 0.001)." in words
 
 
 @pytest.mark.parametrize(("budget", "expected"), [(1, 1), (3500, 4)])

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from gub_pipeline.core.models import SIMPLE_RULES
 from gub_pipeline.study.figures import HEADLINE, Json
+from gub_pipeline.study.report.formats import PValue
 
 LEVEL = 0.05
 
@@ -69,8 +70,8 @@ def _behaviors(results: Json) -> Iterator[str]:
     ]
     if verdicts:
         yield (
-            f"Merging all behaviours into one clearly helps {verdicts.count('helps')} of the "
-            f"baselines and harms {verdicts.count('harms')}, out of {len(verdicts)}."
+            f"Of the baselines that were tried both ways ({len(verdicts)}), merging all behaviours "
+            f"into one clearly helps {verdicts.count('helps')} and harms {verdicts.count('harms')}."
         )
 
 
@@ -84,6 +85,11 @@ def _paper(results: Json) -> Iterator[str]:
             f"{row['model']} {verb} the best of {row['over']}, {cell['baseline']}: NDCG@10 is "
             f"{_score(own):.3f} against {_score(rival):.3f} ({_p(cell['p'])})."
         )
+        if (cell := row["sampled"][HEADLINE])["gain"] is not None:
+            yield (
+                f"Among 100 sampled items, as the paper ranks, it is {abs(cell['gain']):.1%} "
+                f"{'below' if cell['gain'] < 0 else 'above'} {cell['baseline']} ({_p(cell['p'])})."
+            )
 
 
 def _sweeps(results: Json) -> Iterator[str]:
@@ -107,7 +113,7 @@ def _verdict(one: Json, other: Json, p: float, higher: str, lower: str, level: s
 
 
 def _p(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+    return f"p = {PValue(value)}".replace("= <", "<")
 
 
 def _list(names: Iterable[str]) -> str:

@@ -30,10 +30,21 @@ class Number:
     spread: float | None = None  # the half-width of its 95% interval
     best: bool = False
 
+    @property
+    def text(self) -> str:
+        """The value as a reader sees it."""
+        return format(self.value, self.form)
+
     def __str__(self) -> str:
-        return format(self.value, self.form) + (
-            "" if self.spread is None else f" ± {self.spread:{self.form}}"
-        )
+        return self.text + ("" if self.spread is None else f" ± {self.spread:{self.form}}")
+
+
+class PValue(Number):
+    """How far below 0.001 it lies tells a reader nothing. A spreadsheet gets it whole."""
+
+    @property
+    def text(self) -> str:
+        return "< 0.001" if self.value < 0.001 else super().text
 
 
 Cell = str | Number

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gub_pipeline.core.metrics import METRICS, SCOPES
 from gub_pipeline.study.figures import HEADLINE, Json
-from gub_pipeline.study.report.formats import Cell, Number, Table
+from gub_pipeline.study.report.formats import Cell, Number, PValue, Table
 
 SCOPE_WORDS = {"sampled": "among 100 sampled items", "full": "over the whole catalogue"}
 GROUP_WORDS = {
@@ -43,7 +43,7 @@ def _overview(results: Json) -> Table:
     protocols, covered = list(best["validation"]), "coverage" in best
     for row, own in zip(rows, models.values(), strict=True):
         row[1:1] = [Number(own["validation"][each]["full"][HEADLINE]) for each in protocols]
-        row.append("" if own is best else _p(own["p_against_best"]))
+        row.append("" if own is best else PValue(own["p_against_best"]))
         row += [Number(own["coverage"], ".1%")] if covered else []
         row.append(Number(own["seconds"], ",.1f"))
     header = ["model", *(f"validation ({each})" for each in protocols), *_at_10_header()]
@@ -72,7 +72,7 @@ def _improvement(row: Json, scope: str) -> Iterator[list[Cell]]:
     gains = ("" if cell["gain"] is None else Number(cell["gain"], "+.1%") for cell in cells)
     yield [f"Improvement of {row['model']}", *gains]
     yield [f"over the best of {row['over']}", *(cell["baseline"] for cell in cells)]
-    yield ["p, paired t-test", *(_p(cell["p"]) for cell in cells)]
+    yield ["p, paired t-test", *(PValue(cell["p"]) for cell in cells)]
 
 
 def _groups(results: Json, kind: str) -> Table:
@@ -95,7 +95,7 @@ def _ablation(ablation: list[Json]) -> Table:
     columns = [("full", HEADLINE), *(("sampled", metric) for metric in METRICS)]
     rows = _figures({row["label"]: row for row in ablation}, columns)
     for row, own in zip(rows, ablation, strict=True):
-        row.insert(2, "" if own is ablation[0] else _p(own["p"]))
+        row.insert(2, "" if own is ablation[0] else PValue(own["p"]))
     header = ["behaviours", "full NDCG@10", "p against all"]
     header += [f"sampled {label(metric)}" for metric in METRICS]
     return Table("gub, trained on some of the behaviours", header, rows)
@@ -132,7 +132,3 @@ def _figures(rows: Mapping[str, Json], columns: list[tuple[str, str]]) -> list[l
             value, spread = own[scope][metric], own[scope][f"{metric}_ci95"]
             row.append(Number(value, spread=spread, best=0 < value == best))
     return table
-
-
-def _p(value: float) -> Number:
-    return Number(value, ".0e" if 0 < value < 0.001 else ".3f")
