@@ -37,15 +37,21 @@ def summarize(seeds: Sequence[Ranks]) -> Json:
 
 
 def p_value(one: Seeds, other: Seeds, scope: str = "full", name: str = HEADLINE) -> float:
-    """Two-sided, of a paired t-test over the test users, each averaged over the seeds."""
+    """Two-sided, of a t-test paired over the test users, whose error includes that of the seeds.
+
+    Users alone would make one lucky seed look like a difference between two models.
+    """
     from scipy.special import stdtr
 
-    first, second = (_per_user(_tests(seeds), scope, name).mean(0) for seeds in (one, other))
-    gaps = first - second
+    first, second = (_per_user(_tests(seeds), scope, name).double() for seeds in (one, other))
+    gaps = first.mean(0) - second.mean(0)
     if len(gaps) < 2 or gaps.abs().max() < 1e-12:
         return 1.0
-    t = gaps.mean().abs() / gaps.std() * len(gaps) ** 0.5
-    return float(2 * stdtr(len(gaps) - 1, -float(t)))
+    samples = [each for each in (gaps, first.mean(1), second.mean(1)) if len(each) > 1]
+    errors = torch.stack([each.var() / len(each) for each in samples]).clamp(min=1e-24)
+    freedoms = errors.new_tensor([len(each) - 1 for each in samples])
+    freedom = errors.sum().square() / (errors.square() / freedoms).sum()  # Welch-Satterthwaite
+    return float(2 * stdtr(float(freedom), -float(gaps.mean().abs() / errors.sum().sqrt())))
 
 
 def compare(outcomes: Mapping[str, Seeds], split: Split) -> Json:

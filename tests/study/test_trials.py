@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from scipy.stats import ttest_rel
+from scipy.stats import ttest_ind, ttest_rel
 
 from gub_pipeline.core.metrics import Ranks
 from gub_pipeline.core.models import model_class
@@ -73,11 +73,19 @@ def test_coverage_counts_the_items_in_any_top_ten():
     assert run_trial(trial, split).coverage == 10 / 30
 
 
-def test_the_paired_test_is_scipy_s_on_users_means_over_seeds():
-    ranks = torch.randint(1, 15, (3, 40), generator=torch.Generator().manual_seed(0))
+def test_where_seeds_agree_the_paired_test_is_scipy_s():
+    ranks = torch.randint(1, 15, (2, 40), generator=torch.Generator().manual_seed(0))
     gains = (ranks <= 10) / torch.log2(ranks + 1.0)
-    found = figures.p_value([outcome(ranks[0]), outcome(ranks[1])], [outcome(ranks[2])])
-    assert found == pytest.approx(ttest_rel(gains[:2].mean(0), gains[2]).pvalue, rel=1e-4)
+    found = figures.p_value([outcome(ranks[0])] * 2, [outcome(ranks[1])])
+    assert found == pytest.approx(ttest_rel(*gains).pvalue, rel=1e-4)
+
+
+def test_one_lucky_seed_is_no_difference_however_many_users_agree():
+    sides = [3, 3, 3, 1], [3, 3, 7, 3]
+    found = figures.p_value(*([outcome([rank] * 500) for rank in side] for side in sides))
+    gains = (1 / torch.log2(torch.tensor(side) + 1.0) for side in sides)
+    assert found == pytest.approx(ttest_ind(*gains, equal_var=False).pvalue, rel=1e-4)
+    assert found > 0.05
 
 
 def test_an_interval_widens_when_seeds_disagree():
