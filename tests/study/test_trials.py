@@ -108,6 +108,8 @@ def test_the_choice_is_by_validation_and_the_finding_owns_up(split):
     assert "popular did clearly better" in words
     assert "gub beats the best of the paper's baselines, pmf" in words
     assert "as the paper ranks, it is 50.0% above pmf (p < 0.001)." in words
+    study = {"synthetic": False, "test": {"users_scored": 200}, "data": {"behaviors": "a"}}
+    assert "may be luck" in findings(results | study | {"ablation": []})[-1]
 
 
 @pytest.mark.parametrize(("budget", "expected"), [(1, 1), (3500, 4)])

@@ -11,7 +11,7 @@ LEVEL = 0.05
 
 def findings(results: Json) -> list[str]:
     """Paragraphs, the main one first."""
-    parts = (_choice, _behaviors, _paper, _sweeps, _left_out)
+    parts = (_choice, _behaviors, _paper, _sweeps, _luck, _left_out)
     return [words for part in parts if (words := " ".join(part(results)))]
 
 
@@ -97,6 +97,12 @@ def _sweeps(results: Json) -> Iterator[str]:
         best = max(points, key=lambda point: point["validation"])
         yield f"In the sweeps, validation favours gub.dim={best['dim']} and"
         yield f"gub.margin={best['margin']:g}."
+
+
+def _luck(results: Json) -> Iterator[str]:
+    if "ablation" in results and all(own["seeds"] == 1 for own in results["models"].values()):
+        yield "Each model ran once, so a small difference between trained ones may be luck,"
+        yield "whatever its p. More seeds (--seeds) allow for that."
 
 
 def _left_out(results: Json) -> Iterator[str]:
