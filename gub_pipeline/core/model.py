@@ -55,6 +55,8 @@ class Model(nn.Module):
     # The tensors by which `epochs` tells what is new. A resumed phase needs them as it began.
     BOOKMARKS: ClassVar[tuple[str, ...]] = ()
     TEAMWORK: ClassVar[bool] = False  # whether `epochs` shares its work out among `team`
+    # Patience does not run out while the loss shrinks by this factor an epoch, or faster.
+    STEEP: ClassVar[float] = 0
 
     trained_users: Tensor
     trained_items: Tensor

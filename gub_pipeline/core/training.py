@@ -58,7 +58,10 @@ class Trainer:
         losses = model.epochs(graph, planned - len(progress.epochs))
 
         def more() -> bool:
-            return len(progress.epochs) < min(planned, progress.best + patience)
+            done = progress.epochs
+            if len(done) < progress.best + patience or len(done) >= planned:
+                return len(done) < planned
+            return done[-1].loss < done[-1 - int(patience)].loss * model.STEEP**patience
 
         while more():
             model.train()

@@ -24,9 +24,18 @@ def cold(community):
 
 def test_training_stops_early_and_goes_back_to_the_best_epoch(community, cold):
     curve = [epoch.validation for epoch in cold.curves if epoch.phase == "last"]
-    assert len(curve) == curve.index(max(curve)) + 1 + CONFIG.patience < CONFIG.epochs
+    assert curve.index(max(curve)) + 1 + CONFIG.patience <= len(curve) < CONFIG.epochs
     kept = rank_holdout(cold.checkpoints["last"].model, community.validations[-1])
     assert kept.per_user("full", "ndcg", 10**6).mean() == pytest.approx(max(curve))
+
+
+@pytest.mark.parametrize(("shrink", "best", "run"), [(0.99, 1, 3), (0.8, 5, 7)])
+def test_a_dip_ends_training_only_once_the_loss_has_settled(community, shrink, best, run):
+    model, trainer = TransE(CONFIG, community.graph.ids, community.rules), Trainer("gub")
+    model.epochs = lambda graph, planned: (shrink ** min(n, 4) for n in range(planned))
+    trainer._validate = lambda model, holdout, number, loss: [3, 2, 1, 2, 4, 1, 1, 9][number - 1]
+    assert trainer.train(model, community.graph, "last", 8, community.validations[-1]) == best
+    assert len(trainer.curves) == run
 
 
 def test_no_patience_turns_early_stopping_off(community):

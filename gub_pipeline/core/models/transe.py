@@ -25,7 +25,9 @@ class TransE(Model):
         margin: float = setting(0.3, "How much nearer a triple must be than a corruption.", gt=0)
         learning_rate: float = setting(0.003, "Nadam's step size.", gt=0)
         epochs: int = setting(200, "The most passes over the triples in one phase.", ge=1)
-        patience: int = setting(8, "Epochs with no gain before training stops; 0 never.", ge=0)
+        patience: int = setting(
+            8, "Epochs with no gain that end training, once the loss has settled; 0 never.", ge=0
+        )
         batch_size: int = setting(2048, "Triples in a step.", ge=1, le=65536)
         negatives: int = setting(256, "Corruptions of each triple, half on each side.", ge=2)
 
@@ -36,6 +38,7 @@ class TransE(Model):
     }
     AXES: ClassVar = {"users": ("user",), "items": ("item",), "relations": ("relation",)}
     TEAMWORK: ClassVar = True
+    STEEP: ClassVar = 0.95  # validation dips between learning what is popular and who likes what
 
     config: Config
     users: Tensor
