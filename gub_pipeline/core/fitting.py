@@ -74,7 +74,7 @@ def fit(plan: Plan, split: Split, parent: Mapping[str, Checkpoint] | None = None
     started, cpu_started = time.perf_counter(), time.process_time()
     graph, rules = split.graph, split.rules
     trainer, most = Trainer(plan.name, plan.watch, plan.journal), getattr(plan.config, "epochs", 1)
-    needed = model_class(plan.name).footprint(plan.config, graph.ids)
+    needed = model_class(plan.name).footprint(plan.config, graph)
     require_memory(plan.name, needed, graph.device)
     with reproducible(plan.seed, graph.device), within_memory(plan.name, plan.config):
         result = Fit(model_class(plan.name)(plan.config, graph.ids, rules).to(graph.device))

@@ -22,7 +22,14 @@ def _to_format_2(name: str, weights: Weights) -> Weights:
     }
 
 
-STEPS: list[Callable[[str, Weights], Weights]] = [_to_format_2]
+def _to_format_3(name: str, weights: Weights) -> Weights:
+    """ease says where each item is in its matrix, which had them all in order."""
+    if name.rstrip("+") != "ease":
+        return weights
+    return weights | {"places": torch.arange(len(weights["weights"]))}
+
+
+STEPS: list[Callable[[str, Weights], Weights]] = [_to_format_2, _to_format_3]
 FORMAT_VERSION = len(STEPS) + 1
 
 

@@ -69,7 +69,7 @@ class Model(nn.Module):
         self.register_buffer("trained_items", torch.zeros(len(ids.item), dtype=torch.bool))
 
     @classmethod
-    def footprint(cls, config: Any, ids: Ids) -> int:
+    def footprint(cls, config: Any, graph: Graph) -> int:
         """About how many bytes a fit needs, or 0 where that is not known."""
         return 0
 
@@ -150,7 +150,7 @@ class Model(nn.Module):
         state = moved.state_dict()
         for name, old in self.state_dict().items():
             if name not in axes:
-                state[name].copy_(old)
+                state[name] = old
                 continue
             sources = [
                 torch.arange(old.shape[dim]) if axis is None else known[axis]
@@ -159,4 +159,5 @@ class Model(nn.Module):
             rows = torch.meshgrid([(s >= 0).nonzero()[:, 0] for s in sources], indexing="ij")
             old_rows = torch.meshgrid([s[s >= 0] for s in sources], indexing="ij")
             state[name][rows] = old.cpu()[old_rows]
+        moved.load_state_dict(state)
         return moved.eval()

@@ -108,7 +108,7 @@ class Lab(ExitStack):
         light = [
             trial
             for trial in self._pending(trials)
-            if model_class(trial.name).footprint(trial.config, graph.ids) * cores < room
+            if model_class(trial.name).footprint(trial.config, graph) * cores < room
         ]
         if cores > 1 and len(light) > 1:
             folder, days = self.run.outputs["split"], self.run.settings.window_days

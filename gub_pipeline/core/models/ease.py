@@ -1,7 +1,7 @@
 """`ease`: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data" (2019)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
@@ -27,17 +27,20 @@ class EASE(Autoencoder):
         l2: float = setting(300.0, "Weight of the squared norm beside the squared error.", gt=0)
 
     SEARCH: ClassVar = {"l2": Span(1, 10_000, log=True)}
-    AXES: ClassVar = {**Autoencoder.AXES, "weights": ("item", "item")}
+    AXES: ClassVar = {**Autoencoder.AXES, "places": ("item",)}
 
-    weights: Tensor
+    weights: Tensor  # among the known items alone, since an item table may list far more
+    places: Tensor  # each known item's row and column there
 
     def __init__(self, config: Config, ids: Ids, rules: Rules) -> None:
         super().__init__(config, ids, rules)
-        self.register_buffer("weights", torch.zeros(len(ids.item), len(ids.item)))
+        self.register_buffer("weights", torch.zeros(1, 1))
+        self.register_buffer("places", torch.zeros(len(ids.item), dtype=torch.int64))
+        self.register_load_state_dict_pre_hook(_make_room)
 
     @classmethod
-    def footprint(cls, config: Any, ids: Ids) -> int:
-        return 4 * COPIES * len(ids.item) ** 2
+    def footprint(cls, config: Any, graph: Graph) -> int:
+        return 4 * COPIES * int(graph.active_items.sum()) ** 2
 
     def learn(self, graph: Graph, pairs: Pairs, planned: int) -> Iterator[float]:
         items, l2 = pairs.columns.unique(), self.config.l2
@@ -49,12 +52,15 @@ class EASE(Autoencoder):
             matrix = _inverse(users_of, l2)
         loss = float((1 / matrix.diagonal() - l2).sum()) / len(pairs)  # the objective's minimum
         matrix.div_(-matrix.diagonal()).fill_diagonal_(0)
-        self.weights.zero_()[items[:, None], items] = matrix
-        del matrix  # a generator would keep it while the model is scored
+        self.weights = matrix.contiguous()
+        self.places.zero_()[items] = torch.arange(len(items), device=items.device)
+        self.known_items.zero_()[items] = True
         yield loss
 
     def score(self, requests: Requests) -> Tensor:
-        return self.history(requests).times(self.weights)
+        history = self.history(requests)
+        scores = replace(history, columns=self.places[history.columns]).times(self.weights)
+        return scores.gather(1, self.places.expand(len(scores), -1)).mul_(self.known_items)
 
     def reasons(self, request: Requests, items: Tensor) -> list[list[Reason]]:
         """A score is a sum over the user's past items: name those that add the most."""
@@ -62,11 +68,15 @@ class EASE(Autoencoder):
         if not self.MERGED:
             events = events[events.relation == self.rules.relation(request.graph)]
         relation = dict(zip(events.item.tolist(), events.relation.tolist(), strict=True))
-        most = self.weights[own[:, None], items].T.topk(min(3, len(own)))
+        most = self.weights[self.places[own, None], self.places[items]].T.topk(min(3, len(own)))
         return [
             [Reason("together", w, i, relation[i]) for w, i in zip(*row, strict=True) if w > 0]
             for row in zip(most.values.tolist(), own[most.indices].tolist(), strict=True)
         ]
+
+
+def _make_room(model: EASE, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    model.weights = model.weights.new_empty(state[prefix + "weights"].shape)
 
 
 def _inverse(rows: Pairs, l2: float) -> Tensor:

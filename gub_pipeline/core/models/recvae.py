@@ -76,9 +76,9 @@ class RecVAE(Autoencoder):
         self.biases = nn.Parameter(torch.zeros(len(ids.item)))
 
     @classmethod
-    def footprint(cls, config: Any, ids: Ids) -> int:
+    def footprint(cls, config: Any, graph: Graph) -> int:
         for_item = COPIES * (config.width + config.dim) + 4 * config.batch_size
-        return 4 * (for_item * len(ids.item) + 4 * config.dim * len(ids.user))
+        return 4 * (for_item * len(graph.ids.item) + 4 * config.dim * len(graph.ids.user))
 
     def score(self, requests: Requests) -> Tensor:
         mean = self.encoder(self.history(requests))[:, : self.config.dim]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from gub_pipeline.core.graph import Graph, Ids
+from gub_pipeline.core.graph import Graph
 from gub_pipeline.core.model import Span, setting
 from gub_pipeline.core.models.baseline import Baseline
 from gub_pipeline.core.pairs import Pairs
@@ -43,9 +43,9 @@ class Sampled(Baseline):
     }
 
     @classmethod
-    def footprint(cls, config: Any, ids: Ids) -> int:
+    def footprint(cls, config: Any, graph: Graph) -> int:
         tables = len(cls.AXES) - len(Baseline.AXES)  # half are the users', half the items'
-        return 4 * COPIES * config.dim * (len(ids.user) + len(ids.item)) * tables // 2
+        return 4 * COPIES * config.dim * (len(graph.ids.user) + len(graph.ids.item)) * tables // 2
 
     def logits(self, users: Tensor, items: Tensor) -> Tensor:
         """Scores of `users` [batch] for their `items` [batch, n]."""

@@ -12,6 +12,7 @@ from gub_pipeline.core.models.diag import Attention
 from gub_pipeline.core.pairs import Pairs
 from gub_pipeline.core.requests import Requests
 from gub_pipeline.core.rules import Rules
+from gub_pipeline.core.split import make_split
 from gub_pipeline.core.vectors import dots
 from tests.graphs import community_rows, graph_of
 
@@ -70,6 +71,17 @@ def test_ease_is_a_ridge_regression_of_each_item_on_the_others(name, behaviors, 
         expected[:, item] = others @ np.linalg.solve(gram, others.T @ wanted)
     scores = trained(name, graph, l2=5.0).score(everyone(graph))
     np.testing.assert_allclose(scores, expected, atol=1e-5)
+
+
+def test_ease_takes_no_room_for_items_that_have_no_event(monkeypatch):
+    monkeypatch.setattr(memory, "memory_of", lambda device: 1 << 20)
+    graph, listed = graph_of(ROWS), graph_of(ROWS, tags={f"shelf{n}": ["a"] for n in range(3000)})
+    model = fit(Plan("ease+", ease.EASE.Config()), make_split(listed, Rules("buy"))).model
+    assert len(listed.ids.item) > 3000
+    assert len(model.weights) <= len(graph.ids.item)
+    own = listed.ids.item.rows(graph.ids.item.ids)
+    scores = model.moved_to(graph.ids).score(everyone(graph))
+    torch.testing.assert_close(scores, model.score(everyone(listed))[:, own])
 
 
 def test_light_convolution_is_the_mean_of_powers_of_the_normalised_adjacency():
