@@ -3,6 +3,7 @@
 import json
 import textwrap
 from argparse import Namespace
+from dataclasses import asdict
 from typing import Any
 
 from gub_pipeline.commands.run import run_until
@@ -11,6 +12,7 @@ from gub_pipeline.core.models import model_class
 from gub_pipeline.errors import UserError
 from gub_pipeline.files import read_json
 from gub_pipeline.settings import section_of
+from gub_pipeline.stages.dataset import remember_target
 from gub_pipeline.study.experiments import results_of
 from gub_pipeline.study.report.findings import findings
 from gub_pipeline.study.reporting import STUDY_PAGE, TABLES
@@ -25,7 +27,8 @@ def study(args: Namespace, overrides: dict[str, Any]) -> None:
     ordered = {name: results["models"][name] for name in results["by_validation"]}
     paragraphs = [textwrap.fill(words, 100, break_on_hyphens=False) for words in findings(results)]
     places = f"Report: {home / STUDY_PAGE}\nTables: {home / TABLES}\nFigures: {home / 'study.json'}"
-    print(as_text(metrics_table({"models": ordered})), *paragraphs, places, sep="\n\n")
+    table = as_text(metrics_table({"models": ordered}))
+    print(f"Target: {results['target']}.", table, *paragraphs, places, sep="\n\n")
 
 
 def tune(args: Namespace, overrides: dict[str, Any]) -> None:
@@ -41,17 +44,21 @@ def tune(args: Namespace, overrides: dict[str, Any]) -> None:
     run = run_until("tuning", overrides | {"study.models": names, "study.budget": budget})
     if not (tuned := results_of(run, "tuning")["tuning"]):
         raise UserError("No trial came to an end, for the reasons above. Name another model.")
-    print(f"# For gub.toml. Tuned on {'synthetic data' if run.synthetic else 'validation'}.")
+    remember_target(run)
+    target, data = (
+        json.dumps(run.summary("split")["target"]),
+        "synthetic data" if run.synthetic else "validation",
+    )
+    print(f"# Tuned on {data} for the target {target}.\n# Each section replaces gub.toml's.")
     for section in dict.fromkeys(map(section_of, tuned)):
         sharing = {name: best for name, best in tuned.items() if section_of(name) == section}
         name, best = max(sharing.items(), key=lambda entry: entry[1]["after"])
         before = "" if best["before"] is None else f", from {best['before']:.4f}"
         print(f"\n# {name}: NDCG@10 {best['after']:.4f}{before}. Trials: {best['trials']}.")
-        print(
-            f"[{section}]",
-            *(f"{k} = {json.dumps(v)}" for k, v in best["settings"].items()),
-            sep="\n",
-        )
+        usual = asdict(model_class(name).Config())
+        kept = {k: v for k, v in asdict(settings.config_of(name)).items() if v != usual[k]}
+        lines = (f"{k} = {json.dumps(v)}" for k, v in (kept | best["settings"]).items())
+        print(f"[{section}]", *lines, sep="\n")
 
 
 def _for_study(args: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:

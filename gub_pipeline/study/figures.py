@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from math import hypot
 from statistics import fmean
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gub_pipeline.core.keys import distinct
-from gub_pipeline.core.metrics import METRICS, SCOPES, Z95, Ranks, interval
+from gub_pipeline.core.metrics import METRICS, SCOPES, Ranks, interval
 from gub_pipeline.core.models import SIMPLE_RULES
 from gub_pipeline.core.split import Split
 from gub_pipeline.stages.evaluation import by_validation
@@ -27,12 +26,16 @@ Json = dict[str, Any]
 
 def summarize(seeds: Sequence[Ranks]) -> Json:
     """As `Ranks.summary`, over seeds. An interval covers the choice of both users and seeds."""
+    from scipy.special import stdtrit
+
     figures: Json = {scope: {} for scope in SCOPES}
     for scope, name in _all_metrics():
         values = _per_user(seeds, scope, name)
-        mean, of_users = interval(values.mean(0))
-        of_seeds = Z95 * float(values.mean(1).std()) / len(seeds) ** 0.5 if len(seeds) > 1 else 0
-        figures[scope] |= {name: mean, f"{name}_ci95": hypot(of_users, of_seeds)}
+        mean, spread = interval(values.mean(0))
+        if min(values.shape) > 1:
+            error, freedom = _error(values.mean(0), values.mean(1))
+            spread = min(float(stdtrit(freedom, 0.975)) * error, 1)
+        figures[scope] |= {name: mean, f"{name}_ci95": spread}
     return figures
 
 
@@ -47,11 +50,8 @@ def p_value(one: Seeds, other: Seeds, scope: str = "full", name: str = HEADLINE)
     gaps = first.mean(0) - second.mean(0)
     if len(gaps) < 2 or gaps.abs().max() < 1e-12:
         return 1.0
-    samples = [each for each in (gaps, first.mean(1), second.mean(1)) if len(each) > 1]
-    errors = torch.stack([each.var() / len(each) for each in samples]).clamp(min=1e-24)
-    freedoms = errors.new_tensor([len(each) - 1 for each in samples])
-    freedom = errors.sum().square() / (errors.square() / freedoms).sum()  # Welch-Satterthwaite
-    return float(2 * stdtr(float(freedom), -float(gaps.mean().abs() / errors.sum().sqrt())))
+    error, freedom = _error(gaps, first.mean(1), second.mean(1))
+    return float(2 * stdtr(freedom, -float(gaps.mean().abs()) / error))
 
 
 def compare(outcomes: Mapping[str, Seeds], split: Split) -> Json:
@@ -115,6 +115,15 @@ def statistics(split: Split) -> Json:
     }
     behaviors.sort(key=lambda row: -row["triples"])
     return {**sizes, "events": len(graph), "behaviors": [b for b in behaviors if b["triples"]]}
+
+
+def _error(*samples: Tensor) -> tuple[float, float]:
+    """The standard error of a sum of means, and its degrees of freedom (Welch-Satterthwaite)."""
+    varied = [each for each in samples if len(each) > 1]
+    errors = torch.stack([each.var() / len(each) for each in varied]).clamp(min=1e-24)
+    freedoms = errors.new_tensor([len(each) - 1 for each in varied])
+    freedom = errors.sum().square() / (errors.square() / freedoms).sum()
+    return float(errors.sum().sqrt()), float(freedom)
 
 
 def _describe(seeds: Seeds, groups: dict[str, dict[str, Tensor]]) -> Json:

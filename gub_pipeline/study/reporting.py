@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gub_pipeline.files import atomic, fingerprint, read_json, remove, write_json
+from gub_pipeline.stages.dataset import remember_target
 from gub_pipeline.stages.evaluation import ranks_on_test
 from gub_pipeline.stages.models import trained_models
 from gub_pipeline.stages.records import open_tracker
@@ -22,6 +23,7 @@ STUDY_PAGE, RUN_PAGE, TABLES = "report.html", "run-report.html", "report-tables"
 
 def report_study(run: Run) -> Summary:
     """Write HOME/study.json, the page and the tables, unless they are current."""
+    remember_target(run)
     path, page, tables = (run.home / name for name in ("study.json", STUDY_PAGE, TABLES))
     source = fingerprint([run.outputs[part].name for part in PARTS])
     if not all(p.exists() for p in (path, page, tables)) or read_json(path)["source"] != source:
@@ -73,6 +75,7 @@ def _setting(run: Run) -> figures.Json:
     return {
         "synthetic": run.synthetic,
         "target": run.split.rules.target,
+        "repeats": run.split.rules.repeats,
         "protocol": run.settings.protocol,
         "data": figures.statistics(run.split),
         "test": run.summary("split")["holdouts"][-1],

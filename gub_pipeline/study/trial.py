@@ -84,7 +84,7 @@ class Ablated(Plan):
         kinds = graph.events.relation
         events = graph.events[torch.isin(kinds, kinds.new_tensor(self.relations))]
         if not len(events):
-            raise UserError("There are no such events before the held-out ones.")
+            raise UserError("Training would have no such events.")
         if self.target not in self.relations:
             renamed = events.relation.masked_fill(events.relation == self.relations[0], self.target)
             events = replace(events, relation=renamed)

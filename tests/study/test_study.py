@@ -129,7 +129,8 @@ def test_the_page_is_self_contained_and_names_stay_text(studied):
 def test_a_run_writes_the_short_form_once_and_leaves_the_study_s(studied):
     whole, page = (studied.home / "report.html").read_bytes(), studied.home / "run-report.html"
     assert "run-report.html" in studied.gub("run", "--until", "run_report").out
-    assert f"Use {studied.metrics['best']}." in Tags(page).text
+    assert f"{studied.metrics['best']} does best on validation." in Tags(page).text
+    assert "only if it passes the gate" in Tags(page).text
     run = studied.metrics["models"][studied.metrics["best"]]["mlflow_run"]
     assert page.name in [file.path for file in studied.mlflow.list_artifacts(run)]
     written = page.stat().st_mtime_ns
@@ -160,6 +161,16 @@ def test_tuning_prints_settings_that_beat_bad_ones_and_a_study_uses_them(site, m
     assert results["tuning"]["ease"]["after"] > results["tuning"]["ease"]["before"]
     assert len(trials(site)) == count + 1  # popular
     assert "nothing to tune" in site.gub("tune", "--model", "popular", status=1).err
+
+
+def test_the_target_is_named_and_remembered_and_tuning_keeps_other_settings(site, monkeypatch):
+    monkeypatch.setattr(tuning, "MAX_TRIALS", 1)
+    rarer = ["--target", "make", "--model", "popular"]
+    site.write_log([(u, "make", i, t + 1) for u, _, i, t in community_rows(users=30)], "more.csv")
+    assert site.gub("study", *rarer).out.startswith("Target: make.")
+    printed = site.gub("tune").out
+    assert 'the target "make"' in printed
+    assert tomllib.loads(printed)["gub"].items() >= tomllib.loads(SETTINGS)["gub"].items()
 
 
 def test_a_log_too_small_for_validation_still_gets_a_report(site):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from scipy.stats import ttest_ind, ttest_rel
+from scipy.stats import ttest_1samp, ttest_ind, ttest_rel
 
 from gub_pipeline.core.metrics import Ranks
 from gub_pipeline.core.models import model_class
@@ -19,6 +19,8 @@ from gub_pipeline.study.tuning import Search
 from tests.graphs import community_rows, graph_of
 
 CONFIGS = {name: model_class(name).Config() for name in ("gub", "pmf", "pmf+", "ease")}
+STUDY = {"synthetic": False, "protocol": "last", "ablation": []}
+STUDY |= {"test": {"users_scored": 200}, "data": {"behaviors": "a"}}
 GUB = model_class("gub").Config(dim=16, epochs=6, learning_rate=0.03, batch_size=256)
 
 
@@ -91,7 +93,11 @@ def test_one_lucky_seed_is_no_difference_however_many_users_agree():
 def test_an_interval_widens_when_seeds_disagree():
     seeds = [outcome([1] * 50).test, outcome([99] * 50).test]
     summary = figures.summarize(seeds)["full"]
-    assert (summary["hr_at_10"], summary["hr_at_10_ci95"]) == pytest.approx((0.5, 1.96 * 0.5))
+    assert (summary["hr_at_10"], summary["hr_at_10_ci95"]) == (0.5, 1)
+    ranks = [3, 3, 7, 3, 1]
+    summary = figures.summarize([outcome([rank] * 50).test for rank in ranks])["full"]
+    high = ttest_1samp(1 / torch.log2(torch.tensor(ranks) + 1.0), 0).confidence_interval().high
+    assert summary["ndcg_at_10"] + summary["ndcg_at_10_ci95"] == pytest.approx(high, rel=1e-4)
 
 
 def test_the_choice_is_by_validation_and_the_finding_owns_up(split):
@@ -103,13 +109,25 @@ def test_the_choice_is_by_validation_and_the_finding_owns_up(split):
     assert [cell["baseline"] for cell in cells] == ["pmf", "popular"]
     assert [cell["gain"] for cell in cells] == pytest.approx([0.5, -0.5])
     assert [sum(sizes.values()) for sizes in results["groups"].values()] == [200, 200]
-    words = " ".join(findings(results | {"synthetic": False, "test": {"users_scored": 200}}))
+    words = " ".join(findings(results | STUDY))
     assert words.startswith("Use gub.")
     assert "popular did clearly better" in words
     assert "gub beats the best of the paper's baselines, pmf" in words
     assert "as the paper ranks, it is 50.0% above pmf (p < 0.001)." in words
-    study = {"synthetic": False, "test": {"users_scored": 200}, "data": {"behaviors": "a"}}
-    assert "may be luck" in findings(results | study | {"ablation": []})[-1]
+    assert "may be luck" not in words
+    results["models"]["gub"]["settings"] = {"epochs": 1}
+    assert "may be luck" in findings(results | STUDY)[-1]
+
+
+def test_a_model_that_does_not_beat_a_rule_is_not_recommended(split):
+    ranks = {"pmf": (3, 1), "pmf+": (3, 1), "popular": (3, 7)}
+    results = figures.compare(
+        {name: [outcome([test] * 200, [own] * 200)] for name, (test, own) in ranks.items()}, split
+    )
+    words = findings(results | STUDY | {"protocol": "time"})[0]
+    assert words.startswith("pmf does best on validation, but is not shown to beat popular")
+    assert "one or more of the five items" in words
+    assert "pmf+" not in words
 
 
 @pytest.mark.parametrize(("budget", "expected"), [(1, 1), (3500, 4)])

@@ -11,36 +11,58 @@ LEVEL = 0.05
 
 def findings(results: Json) -> list[str]:
     """Paragraphs, the main one first."""
-    parts = (_choice, _behaviors, _paper, _sweeps, _luck, _left_out)
+    parts = (_choice, _scope, _behaviors, _paper, _sweeps, _luck, _left_out)
     return [words for part in parts if (words := " ".join(part(results)))]
 
 
 def _choice(results: Json) -> Iterator[str]:
     models, name = results["models"], results["best"]
-    best, others = models[name], results["by_validation"][1:]
+    best, others = models[name], _rivals(results)
     if results["synthetic"]:
         yield "On this synthetic data, which says nothing of real users:"
-    if best["validation"]:
-        yield f"Use {name}." if others else f"Only {name} was measured."
-        yield "It does best on validation." if others else "Add models to compare it with."
-    else:
+    clear = [each for each in others if models[each]["p_against_best"] < LEVEL]
+    level = [each for each in others if each not in clear]
+    rule = next((each for each in level if each in SIMPLE_RULES), None)
+    if not best["validation"]:
         yield f"The log is too small for validation, so {name} is only the safe choice."
+    elif not others:
+        yield f"Only {name} was measured. Add models to compare it with."
+    elif rule and name not in SIMPLE_RULES:
+        yield f"{name} does best on validation, but is not shown to beat {rule}, a simple rule."
+    elif "ablation" in results:
+        yield f"Use {name}. It does best on validation."
+    else:
+        yield f"{name} does best on validation."
+    chosen = "what" if results["protocol"] == "last" else "one or more of the five items that"
     hits, users = best["full"]["hr_at_10"], results["test"]["users_scored"]
     yield (
-        f"On the test, its top 10 of the whole catalogue holds what the user went on to choose "
+        f"On the test, its top 10 of the whole catalogue holds {chosen} the user went on to choose "
         f"for {hits:.1%} of {users:,} users (NDCG@10 {_score(best):.3f})."
     )
-    clear = [each for each in others if models[each]["p_against_best"] < LEVEL]
     ahead = [each for each in clear if _score(models[each]) > _score(best)]
     if ahead:
         yield f"The test disagrees with validation, though: {_list(ahead)} did clearly better."
-    if level := [each for each in others if each not in clear]:
+    if level:
         yield f"The test cannot tell it apart from {_list(level)}."
     elif others and not ahead:
         second = max(others, key=lambda each: _score(models[each]))
         yield f"That is clearly ahead of the next best, {second} ({_score(models[second]):.3f})."
     if name in SIMPLE_RULES and set(others) - set(SIMPLE_RULES):
         yield f"{name} is a simple rule that needs no training."
+
+
+def _rivals(results: Json) -> list[str]:
+    """All but the best. On a log of one behaviour, a "+" variant is its plain form again."""
+    names, merges = results["by_validation"], len(results["data"]["behaviors"]) > 1
+    return [n for n in names[1:] if merges or not (n.endswith("+") and n[:-1] in names)]
+
+
+def _scope(results: Json) -> Iterator[str]:
+    if "ablation" not in results:
+        yield "It is published only if it passes the gate: `gub status` shows the champion."
+    elif results["protocol"] == "last":
+        yield "That is for each user's next item. For lists that must last, such as an export,"
+        yield "study again with --set protocol=time. `gub run` weighs both, and may choose another."
 
 
 def _behaviors(results: Json) -> Iterator[str]:
@@ -80,7 +102,7 @@ def _paper(results: Json) -> Iterator[str]:
     for row in results["improvement"][:1]:
         cell = row["full"][HEADLINE]
         own, rival = models[row["model"]], models[cell["baseline"]]
-        verb = _verdict(own, rival, cell["p"], "beats", "loses to", "is level with")
+        verb = _verdict(own, rival, cell["p"], "beats", "loses to", "cannot be told apart from")
         yield (
             f"{row['model']} {verb} the best of {row['over']}, {cell['baseline']}: NDCG@10 is "
             f"{_score(own):.3f} against {_score(rival):.3f} ({_p(cell['p'])})."
@@ -93,21 +115,25 @@ def _paper(results: Json) -> Iterator[str]:
 
 
 def _sweeps(results: Json) -> Iterator[str]:
-    if points := [point for each in results.get("sweeps", {}).values() for point in each]:
+    points = [point for each in results.get("sweeps", {}).values() for point in each]
+    if len({(point["dim"], point["margin"]) for point in points}) > 1:
         best = max(points, key=lambda point: point["validation"])
         yield f"In the sweeps, validation favours gub.dim={best['dim']} and"
         yield f"gub.margin={best['margin']:g}."
 
 
 def _luck(results: Json) -> Iterator[str]:
-    if "ablation" in results and all(own["seeds"] == 1 for own in results["models"].values()):
+    drawn = [own for own in results["models"].values() if "epochs" in own.get("settings", ())]
+    if drawn and all(own["seeds"] == 1 for own in drawn):
         yield "Each model ran once, so a small difference between trained ones may be luck,"
         yield "whatever its p. More seeds (--seeds) allow for that."
 
 
 def _left_out(results: Json) -> Iterator[str]:
     reasons = results.get("left_out", {}) | results.get("ablation_left_out", {})
-    return (f"Left out, {name}: {reason}" for name, reason in reasons.items())
+    for reason in dict.fromkeys(reasons.values()):
+        names = "; ".join(name for name in reasons if reasons[name] == reason)
+        yield f"Left out, {names}: {reason}"
 
 
 def _score(own: Json) -> float:
