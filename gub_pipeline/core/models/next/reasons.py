@@ -40,6 +40,8 @@ def explain(model: "Next", request: Requests, items: Tensor) -> list[list[Reason
 
 def _chances(model: "Next", slates: Slates, network: Tensor, trend: Tensor) -> Tensor:
     """The blend's verdict on its candidates, and the network's and the trend's on the rest."""
+    if not model.blend.fitted:
+        return network.log_softmax(1)
     rest = outsiders.merits(network, trend).scatter_(1, slates.items, NOT_OFFERED).log_softmax(1)
     return rest.scatter_(1, slates.items, model.blend(slates))
 

@@ -124,6 +124,21 @@ def test_an_events_weight_is_what_the_score_loses_without_it(community):
     assert reason["weight"] == pytest.approx(max(falls.values()), abs=0.3)
 
 
+def test_where_the_network_answers_alone_the_reasons_are_its_own(device):
+    recommender = trained([(*row[:3], 0) for row in community_rows()], device)[2]
+
+    def chances(*past):
+        found = recommender.recommend(None, 200, events=[Event(each, "view") for each in past])
+        logs = torch.tensor([each.score for each in found]).log_softmax(0)
+        return dict(zip((each.item for each in found), logs.tolist(), strict=True))
+
+    events = [Event("i1-3", "view"), Event("i4-2", "view")]
+    [found] = recommender.recommend(None, events=events, allow=["i4-5"], reasons=True)
+    weight = next(reason["weight"] for reason in found.reasons if reason.get("item") == "i4-2")
+    fall = chances("i1-3", "i4-2")["i4-5"] - chances("i1-3")["i4-5"]
+    assert weight == pytest.approx(fall, abs=1e-3)
+
+
 def test_a_request_sees_others_before_its_time_and_its_user_up_to_it(community, device):
     graph, model = community[2].graph, community[2].model
     events, place = graph.events, 2000
