@@ -51,6 +51,14 @@ def test_requests_are_answered_in_their_order_in_each_format(published, tmp_path
     ]
 
 
+def test_a_user_s_lists_for_two_times_are_told_apart(published, tmp_path):
+    (tmp_path / "asked.csv").write_text(f"user,at\nu1,{START + 10**7}\nu1,\nu1,{START + 10**6}\n")
+    options = ["--requests", tmp_path / "asked.csv", "-k", 1, "--out", tmp_path / "lists.parquet"]
+    published.gub("recommend", *options)
+    found = pl.read_parquet(tmp_path / "lists.parquet")["at"].dt.epoch("s")
+    assert found.to_list() == [START + 10**7, None, START + 10**6]
+
+
 def test_ids_stay_verbatim_text_in_every_output(site):
     users = ["20000000000000000001", "20000000000000000002", "-35"]
     items = ["007", "7", "NA", "null", "nan", "=1+1", "<b>"]

@@ -45,7 +45,8 @@ def recommend(args: Namespace, overrides: dict[str, Any]) -> None:
     asked = everyone(recommender) if asked is None else asked
     if (search := search_for(recommender, asked, settings.index_items)) != EXACT:
         print(f"The search is {search}.", file=sys.stderr)
-    frames = _with_progress(list_frames(recommender, args.k, asked), len(asked))
+    timed = bool(args.requests) and asked["user"].is_duplicated().any()
+    frames = _with_progress(list_frames(recommender, args.k, asked, timed), len(asked))
     if args.out:
         write_lists(frames, args.out)
     else:

@@ -124,7 +124,10 @@ class Model(nn.Module):
         return self.trained_items
 
     def similarity(self, graph: Graph, item: int) -> Tensor:
-        """How alike each item is to one: by default, the cosine of their sets of users."""
+        """How alike each item is to one: by default, the cosine of their sets of users.
+
+        It is -inf where there is nothing to go on.
+        """
         events = graph.events
         shared = graph.events_of(events.user[events.item == item].unique())
         together = (graph.pairs(shared).unique() % len(graph.ids.item)).bincount(
@@ -136,7 +139,7 @@ class Model(nn.Module):
                 minlength=len(together)
             ),
         )
-        return together / (users * users[item]).clamp(min=1).sqrt()
+        return (together / (users * users[item]).sqrt()).where(together > 0, -torch.inf)
 
     def reasons(self, request: Requests, items: Tensor) -> list[list[Reason]]:
         """For one request, what raised each item's score, the most first. May be empty."""

@@ -94,7 +94,7 @@ class Recommender:
 
     def recommend(self, user: str | None = None, k: int = 10, **more: Any) -> list[Recommendation]:
         """One list, best first. `more` holds any other field of Query."""
-        return self.answer([Query(None if user is None else str(user), k, **more)])[0]
+        return self.answer([Query(user, k, **more)])[0]
 
     def answer(self, queries: Sequence[Query]) -> list[list[Recommendation]]:
         """A list for each query. Many at once are much faster than one at a time."""
@@ -115,8 +115,7 @@ class Recommender:
         self, requests: Requests, k: int, filters: Sequence[Query] = ()
     ) -> Iterator[tuple[slice, Lists]]:
         """The best k available items of each request, block by block."""
-        if k < 1:
-            raise UserError(f"k is {k}. Ask for at least one item.")
+        _require_some(k)
         for part, block in requests.blocks(dense=False):
             own = [self._filter(query) for query in filters[part]]
             yield part, best_lists(self.model, self.space, block, k, own)
@@ -128,7 +127,8 @@ class Recommender:
 
     def similar(self, item: str, k: int = 10, **filters: Any) -> list[Recommendation]:
         """The available items most like one. Filters are Query's allow, deny and tags."""
-        row, graph = self.graph.ids.item.row(item), self.graph
+        _require_some(k)
+        row, graph = self.graph.ids.item.row(str(item)), self.graph
         if row < 0:
             raise UserError(f"There is no item {item!r} in the log or the item table.")
         with torch.no_grad():
@@ -149,10 +149,11 @@ class Recommender:
             stated = [_microseconds(event.at) + 1 for event in query.events if event.at]
             times.append(_microseconds(query.at) if query.at else max([graph.end, *stated]))
             for event in query.events:
-                row = (index, self._relation(event.behavior), ids.item.row(event.item))
+                row = (index, self._relation(event.behavior), ids.item.row(str(event.item)))
                 if row[2] >= 0:  # an item that nobody has heard of tells nothing
                     sent.append((*row, _microseconds(event.at) if event.at else times[-1]))
-        users = ids.user.rows(query.user or "" for query in queries).to(graph.device)
+        names = ("" if query.user is None else str(query.user) for query in queries)
+        users = ids.user.rows(names).to(graph.device)
         requests = Requests(graph, users, torch.tensor(times, device=graph.device), relation)
         if not sent:
             return requests
@@ -166,7 +167,9 @@ class Recommender:
         ids, attributes = self.graph.ids, self.graph.attributes
 
         def rows(names: Collection[str], axis: Vocabulary = ids.item) -> Tensor:
-            found = axis.rows(names).to(self.graph.device)
+            found = axis.rows([names] if isinstance(names, str) else map(str, names)).to(
+                self.graph.device
+            )
             return found[found >= 0]
 
         only = None if query.allow is None else rows(query.allow)
@@ -207,6 +210,11 @@ class Recommender:
             replace(each, reasons=[named(reason) for reason in why])
             for each, why in zip(found, reasons, strict=True)
         ]
+
+
+def _require_some(k: int) -> None:
+    if k < 1:
+        raise UserError(f"k is {k}. Ask for at least one item.")
 
 
 def _microseconds(moment: datetime) -> int:

@@ -1,6 +1,7 @@
 """Lists as tables, made and written a block at a time."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,14 +48,18 @@ def search_for(recommender: Recommender, asked: pl.DataFrame, index_items: int) 
 
 
 def list_frames(
-    recommender: Recommender, k: int, asked: pl.DataFrame | None = None
+    recommender: Recommender, k: int, asked: pl.DataFrame | None = None, timed: bool = False
 ) -> Iterator[pl.DataFrame]:
-    """The lists for `asked` (user, and at in microseconds or null), or else for every user."""
+    """The lists for `asked` (user, and at in microseconds or null), or else for every user.
+
+    With `timed`, each row also has its request's time.
+    """
     graph, asked = recommender.graph, everyone(recommender) if asked is None else asked
     items = graph.memo("item ids", lambda: pl.Series(graph.ids.item.ids))
     relation = recommender.model.rules.relation(graph)
     sources = pl.Series([FALLBACK, recommender.name])
-    yield SCHEMA.to_frame()
+    schema = pl.Schema({**SCHEMA, "at": pl.Datetime("us", "UTC")}) if timed else SCHEMA
+    yield schema.to_frame()
     for part in asked.iter_slices(USERS_AT_ONCE):
         # Requests of one block should lie close in time; the table keeps the asker's order.
         at, order = torch.tensor(part["at"].fill_null(graph.end).to_numpy()).sort(stable=True)
@@ -70,7 +75,8 @@ def list_frames(
             "score": lists.scores[row, place].numpy(),
             "source": sources.gather(lists.served[row].long().numpy()),
         }
-        yield pl.DataFrame(columns).cast(SCHEMA)
+        times = {"at": part["at"].gather(row.numpy())} if timed else {}
+        yield pl.DataFrame(columns | times).cast(schema)
 
 
 def write_lists(
@@ -87,9 +93,11 @@ def stream_lists(
     frames: Iterable[pl.DataFrame], file: BinaryIO, form: str, labels: dict[str, str] | None = None
 ) -> None:
     if form == ".parquet":
-        with ParquetWriter(file, SCHEMA.to_frame().to_arrow().schema, compression="zstd") as writer:
-            for frame in frames:
-                writer.write_table(frame.to_arrow())
+        tables = (frame.to_arrow() for frame in frames)
+        first = next(tables)
+        with ParquetWriter(file, first.schema, compression="zstd") as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
             writer.add_key_value_metadata(labels or {})
         return
     for index, frame in enumerate(frames):

@@ -74,11 +74,29 @@ def test_similar_items_share_users():
     assert items(popular().similar("E", 2)) == "DB"
 
 
+def test_an_item_that_shares_no_user_is_not_similar():
+    graph = graph_of([*ROWS, ("loner", "buy", "F"), ("loner", "buy", "G")])
+    recommender = popular().over(graph)
+    recommender.model.trained_items.fill_(True)
+    assert items(recommender.similar("F")) == "G"
+
+
+def test_a_lone_id_or_a_number_is_an_id_wherever_one_is_taken():
+    graph = graph_of(
+        [("0", "buy", "10"), ("1", "buy", "10"), ("1", "buy", "20"), ("2", "buy", "30")]
+    )
+    recommender = Recommender("popular", Popular(Popular.Config(), graph.ids, Rules("buy")), graph)
+    assert items(recommender.answer([Query(0, deny="20")])[0]) == "30"
+    assert items(recommender.recommend(allow=[10, 30], events=[Event(10)])) == "30"
+    assert items(recommender.similar(10)) == "20"
+
+
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
         (lambda r: r.recommend("u1", behavior="steal"), "buy, make"),
         (lambda r: r.recommend("u1", k=0), "at least one"),
+        (lambda r: r.similar("A", k=-1), "at least one"),
         (lambda r: r.similar("Z"), "no item 'Z'"),
     ],
 )
