@@ -21,6 +21,11 @@ LATEX = str.maketrans(
         "±": r"$\pm$",
     }
 )
+# Shows box 0, scaled down to the line's width if the document has graphicx.
+FITTED = (
+    r"\ifdefined\resizebox\resizebox{\ifdim\wd0>\linewidth\linewidth\else\wd0\fi}{!}{\usebox0}"
+    r"\else\usebox0\fi"
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,9 @@ def as_markdown(table: Table) -> str:
 def as_latex(table: Table) -> str:
     grid = _grid(table, "latex_raw", lambda text: text.translate(LATEX), r"\textbf{{{}}}")
     caption = printable(table.title).translate(LATEX)
-    return f"\\begin{{table}}\n\\caption{{{caption}}}\n{grid}\n\\end{{table}}\n"
+    return (
+        f"\\begin{{table}}\n\\caption{{{caption}}}\n\\sbox0{{{grid}}}\n{FITTED}\n\\end{{table}}\n"
+    )
 
 
 def _grid(table: Table, style: str, escape: Callable[[str], str], bold: str) -> str:
