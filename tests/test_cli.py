@@ -157,3 +157,12 @@ def test_a_port_in_use_is_said_in_one_line(published, command):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         said = published.gub(command, "--port", taken.getsockname()[1], status=1)
     assert "Try another --port" in said.err
+
+
+def test_a_run_owns_up_to_strays_and_to_a_target_too_rare_for_validation(site):
+    rare = [("u1", "gift", "i1-1", 5), ("u1", "gift", "i1-2", 9), ("u2", "view", "i2-1", 2e9)]
+    site.write_log(rare, "more.csv")
+    said = site.gub("run", "--target", "gift", "--model", "popular").out
+    assert "dated far ahead: 1." in said
+    assert "too few 'gift' events for validation" in said
+    assert "on validation" not in said

@@ -65,7 +65,14 @@ def _account(run: Run) -> Iterator[str]:
         results = read_json(run.home / "metrics.json")
         yield _test_words(results)
         yield as_text(metrics_table(results))
-        yield f"Best on validation: {results['best']}. Every figure is in {home / 'metrics.json'}."
+        if odd := run.summary("split")["events_outside_trends"]:
+            yield f"Left out of trends, as repeats at a script's pace or dated far ahead: {odd:,}."
+        choice = (
+            f"Best on validation: {results['best']}."
+            if results["models"][results["best"]]["validation"]
+            else f"There are too few {results['target']!r} events for validation to choose a model."
+        )
+        yield f"{choice} Every figure is in {home / 'metrics.json'}."
     elif "triples" in run.outputs:
         yield "{triples:,} triples. Target: {target}.".format_map(run.summary("triples"))
     if "run_report" in run.acted:

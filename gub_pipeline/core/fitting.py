@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gub_pipeline.core.crowd import crowd_of
 from gub_pipeline.core.devices import reproducible, within_memory
 from gub_pipeline.core.graph import DAY, Graph
 from gub_pipeline.core.journal import Epoch, Journal
@@ -54,7 +55,7 @@ class Plan:
     def recent(self, graph: Graph) -> Graph:
         if self.window_days is None:
             return graph
-        return graph.where(graph.events.time >= graph.end - int(self.window_days * DAY))
+        return graph.where(graph.events.time >= crowd_of(graph).end - int(self.window_days * DAY))
 
 
 @dataclass

@@ -115,6 +115,9 @@ class Model(nn.Module):
         Each is this model as it stood before it had seen that holdout.
         """
 
+    def serve_from(self, moment: int) -> None:
+        """Answer requests after a moment as in service, and earlier ones as a replay of the log."""
+
     def serves(self, requests: Requests) -> Tensor:
         """Which requests this model can answer. The others get what is trending."""
         return (requests.users >= 0) & self.trained_users[requests.users]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from gub_pipeline.core.crowd import crowd_of
 from gub_pipeline.core.graph import DAY, Graph
 from gub_pipeline.core.keys import AT_ONCE
 from gub_pipeline.core.requests import Requests
@@ -14,8 +15,11 @@ FORGOTTEN = 60  # half-lives, after which an event no longer shows in a float32 
 def decayed_counts(graph: Graph, at: Tensor, half_life: float) -> Tensor:
     """Each item's events strictly before each time, halved every half-life: [times, items].
 
-    The result may be a view that other calls share: do not write to it.
+    Time stands still after the crowd's last event. The result may be a view that other calls
+    share: do not write to it.
     """
+    graph = crowd_of(graph)
+    at = at.clamp(max=graph.end)
     if bool((at == graph.end).all()):
         latest = graph.memo(("trend", half_life), lambda: _sweep(graph, at[:1], half_life))
         return latest.expand(len(at), -1)

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 import torch
 
+from gub_pipeline.core.crowd import crowd_of
 from gub_pipeline.core.graph import Attributes, Events, Graph, Ids
 from gub_pipeline.core.rules import Rules
 from gub_pipeline.core.saving import save_split
@@ -111,6 +112,7 @@ def hold_out(run: Run, out: Path) -> Summary:
         "items": len(graph.ids.item),
         "events": len(graph),
         "triples": graph.triple_count,
+        "events_outside_trends": len(graph) - len(crowd_of(graph)),
         "holdouts": [*holdouts, _describe("test", split.test)],
     }
 

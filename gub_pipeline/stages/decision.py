@@ -37,7 +37,8 @@ def decide(run: Run, log: Snapshot, order: list[str], refitted: Path) -> tuple[s
     if objections:  # there is nothing to fall back on but the rules
         return rule, True, f"It is the best simple rule, and {best} was refused: {objections}"
     remarks = [finding.words for finding in findings if finding.words]
-    return best, True, " ".join(["It is the best on validation.", *remarks])
+    why = "the best on validation" if run.split.validations else "only the safe choice"
+    return best, True, " ".join([f"It is {why}.", *remarks])
 
 
 def _against_the_past(run: Run, champion: Version, name: str) -> Iterator[Finding]:
@@ -49,6 +50,7 @@ def _against_the_past(run: Run, champion: Version, name: str) -> Iterator[Findin
         if trusted and trusted.listed <= run.listed and home.snapshot(trusted.name).exists():
             last_sound = load_graph(home.snapshot(trusted.name))
     yield gate.log_intact(last_sound, run.split.graph, settings)
-    yield gate.no_collapse(trained_models(run)[name].validation(), champion.validation, settings)
+    trained = trained_models(run)[name]
+    yield gate.no_collapse(trained.validation(), champion.validation, settings)
     holder = Recommender(*load_model(home.version(champion.number) / champion.model), own_log)
-    yield gate.against_champion(ranks_on_test(run, name), holder, run.split.test, settings)
+    yield gate.against_champion(trained.model(), holder, run.split.test, settings)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gub_pipeline.core.crowd import crowd_of
 from gub_pipeline.core.model import Reason
 from gub_pipeline.core.models.trending import FadingRule
 from gub_pipeline.core.requests import Requests
@@ -52,5 +53,5 @@ class Revisit(FadingRule):
         return counts * (FILLER / counts.max().clamp(min=1))
 
     def _weights(self, requests: Requests) -> Tensor:
-        history = requests.history
-        return 1 / (1 + (requests.at[history.user] - history.time) / self.half_life)
+        history, at = requests.history, requests.at.clamp(max=crowd_of(requests.graph).end)
+        return 1 / (1 + (at[history.user] - history.time).clamp_(min=0) / self.half_life)

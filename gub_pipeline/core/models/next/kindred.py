@@ -55,7 +55,7 @@ def of_alike_users(moment: Moment, items: Tensor, last: Tensor) -> Tensor:
 
     `last` holds each candidate's latest row of the timeline.
     """
-    timeline, graph = moment.timeline, moment.requests.graph
+    timeline, graph = moment.timeline, moment.crowd
     viewers = graph.memo(("viewers", timeline), lambda: Viewers(graph, timeline))
     first, meetings = timeline.starts.take(items), _meetings(moment, viewers)
     bucket, weight, second = viewers.runs(last, last - first + 1)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, normalize
 
+from gub_pipeline.core.crowd import crowd_of
 from gub_pipeline.core.graph import Graph, Ids
 from gub_pipeline.core.keys import runs
 from gub_pipeline.core.model import Model, Reason, Span, setting
@@ -99,7 +100,7 @@ class Next(Model):
             ranks = counts.argsort(descending=True, stable=True).argsort()
             self.kinds.copy_(ranks.clamp(max=KINDS - 1))
         self.learned.copy_(lengths)
-        self.trained_until.copy_(graph.events.time[-1])
+        self.trained_until.copy_(crowd_of(graph).events.time[-1])
         training = NetworkTraining(self, graph, stream, new)
         while True:
             yield training.epoch()
@@ -113,6 +114,9 @@ class Next(Model):
             model.foresees.fill_(any(holdout.protocol == "time" for _, holdout in validated))
         if any(h.at.median() > h.graph.events.time[h.shown.byte().argmax()] for _, h in validated):
             calibration.calibrate(self, validated)
+
+    def serve_from(self, moment: int) -> None:
+        self.trained_until.fill_(moment)
 
     def serves(self, requests: Requests) -> Tensor:
         return requests.history_lengths > 0

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gub_pipeline.core.crowd import crowd_of
 from gub_pipeline.core.graph import SECOND, Events
 from gub_pipeline.core.models.next.encoder import HISTORY
 from gub_pipeline.core.models.next.timeline import Timeline
@@ -30,7 +31,8 @@ class Moment:
         steps = ends[history.user] - 1 - torch.arange(len(history), device=ends.device)
         kept = (steps < REMEMBERED).nonzero()[:, 0]
         self.past, self.steps = history[kept], steps[kept]  # steps: how many events came later
-        self.log_time = requests.at.clamp(max=requests.graph.end)
+        self.crowd = crowd_of(requests.graph)
+        self.log_time = requests.at.clamp(max=self.crowd.end)
         latest = self.log_time.scatter_reduce(0, self.past.user, self.past.time + SECOND, "amax")
         self.user_time = latest.where(ahead, requests.at)
 
@@ -39,13 +41,13 @@ class Moment:
 
     @cached_property
     def timeline(self) -> Timeline:
-        graph = self.requests.graph
+        graph = self.crowd
         return graph.memo(("timeline", *self.kinds.tolist()), lambda: Timeline(graph, self.kinds))
 
     @cached_property
     def at_end(self) -> bool:
         """Whether every request sees the whole log, so that what is read from it can be kept."""
-        return bool((self.log_time == self.requests.graph.end).all())
+        return bool((self.log_time == self.crowd.end).all())
 
     @cached_property
     def triples(self) -> Events:

@@ -173,6 +173,13 @@ def test_a_request_long_after_the_log_is_answered_as_at_its_end(community):
     assert recommender.recommend("u1", at=later) == recommender.recommend("u1")
 
 
+def test_a_row_from_a_wrong_clock_changes_nobody_elses_list(community, device):
+    rows, recommender = [*community_rows(), ("u9", "view", "i9-9", 4e9)], community[2]
+    refreshed = recommender.over(graph_of(rows, TAGS).to(device))
+    for user in ("u1", "stranger"):
+        assert refreshed.recommend(user) == recommender.recommend(user)
+
+
 def test_a_refresh_serves_untouched_items_by_their_tags_and_new_users(community, device):
     tags = TAGS | {f"new{group}": [f"t{group}", "unheard of"] for group in range(10)}
     rows = [*community_rows(), *(("late", "buy", f"i3-{n}", 2e7 + n) for n in range(3))]
