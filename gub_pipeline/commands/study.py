@@ -45,10 +45,8 @@ def tune(args: Namespace, overrides: dict[str, Any]) -> None:
     if not (tuned := results_of(run, "tuning")["tuning"]):
         raise UserError("No trial came to an end, for the reasons above. Name another model.")
     remember_target(run)
-    target, data = (
-        json.dumps(run.summary("split")["target"]),
-        "synthetic data" if run.synthetic else "validation",
-    )
+    target = json.dumps(run.summary("split")["target"])
+    data = "synthetic data" if run.synthetic else "validation"
     print(f"# Tuned on {data} for the target {target}.\n# Each section replaces gub.toml's.")
     for section in dict.fromkeys(map(section_of, tuned)):
         sharing = {name: best for name, best in tuned.items() if section_of(name) == section}
