@@ -59,10 +59,10 @@ def _rivals(results: Json) -> list[str]:
 
 def _scope(results: Json) -> Iterator[str]:
     if "ablation" not in results:
-        yield "It is published only if it passes the gate: `gub status` shows the champion."
+        yield "It is published only if it passes the gate: “gub status” shows the champion."
     elif results["protocol"] == "last":
         yield "That is for each user's next item. For lists that must last, such as an export,"
-        yield "study again with --set protocol=time. `gub run` weighs both, and may choose another."
+        yield "study again with --set protocol=time. A run weighs both, and may choose another."
 
 
 def _behaviors(results: Json) -> Iterator[str]:
