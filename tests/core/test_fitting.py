@@ -24,7 +24,7 @@ def cold(community):
 
 def test_training_stops_early_and_goes_back_to_the_best_epoch(community, cold):
     curve = [epoch.validation for epoch in cold.curves if epoch.phase == "last"]
-    assert curve.index(max(curve)) + 1 + CONFIG.patience <= len(curve) < CONFIG.epochs
+    assert len(curve) == curve.index(max(curve)) + 1 + CONFIG.patience < CONFIG.epochs
     kept = rank_holdout(cold.checkpoints["last"].model, community.validations[-1])
     assert kept.per_user("full", "ndcg", 10**6).mean() == pytest.approx(max(curve))
 
