@@ -3,11 +3,11 @@
 import json
 import textwrap
 from argparse import Namespace
-from dataclasses import asdict
 from typing import Any
 
 from gub_pipeline.commands.run import run_until
 from gub_pipeline.configuration import load_settings
+from gub_pipeline.core.model import changed_settings
 from gub_pipeline.core.models import model_class
 from gub_pipeline.errors import UserError
 from gub_pipeline.files import read_json
@@ -53,10 +53,8 @@ def tune(args: Namespace, overrides: dict[str, Any]) -> None:
         name, best = max(sharing.items(), key=lambda entry: entry[1]["after"])
         before = "" if best["before"] is None else f", from {best['before']:.4f}"
         print(f"\n# {name}: NDCG@10 {best['after']:.4f}{before}. Trials: {best['trials']}.")
-        usual = asdict(model_class(name).Config())
-        kept = {k: v for k, v in asdict(settings.config_of(name)).items() if v != usual[k]}
-        lines = (f"{k} = {json.dumps(v)}" for k, v in (kept | best["settings"]).items())
-        print(f"[{section}]", *lines, sep="\n")
+        values = changed_settings(settings.config_of(name)) | best["settings"]
+        print(f"[{section}]", *(f"{k} = {json.dumps(v)}" for k, v in values.items()), sep="\n")
 
 
 def _for_study(args: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What every model is: something that trains by epochs and scores requests."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Self
 
 import torch
@@ -20,6 +20,12 @@ def setting(default: Any, description: str, **bounds: float) -> Any:
     """A field of a model's Config. Bounds are pydantic's: gt, ge, lt, le."""
     finite = {"allow_inf_nan": False} if isinstance(default, float) else {}
     return field(default=default, metadata={"description": description, **bounds, **finite})
+
+
+def changed_settings(config: Any) -> dict[str, Any]:
+    """The fields of a model's Config that are not at their defaults."""
+    usual = asdict(type(config)())
+    return {key: value for key, value in asdict(config).items() if value != usual[key]}
 
 
 @dataclass(frozen=True)

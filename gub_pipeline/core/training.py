@@ -59,8 +59,10 @@ class Trainer:
 
         def more() -> bool:
             done = progress.epochs
-            if len(done) < progress.best + patience or len(done) >= planned:
-                return len(done) < planned
+            if len(done) >= planned:
+                return False
+            if len(done) < progress.best + patience:
+                return True
             return done[-1].loss < done[-1 - int(patience)].loss * model.STEEP**patience
 
         while more():

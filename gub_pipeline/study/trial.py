@@ -14,7 +14,7 @@ from gub_pipeline.core.fitting import Plan, fit
 from gub_pipeline.core.graph import Graph
 from gub_pipeline.core.journal import Epoch
 from gub_pipeline.core.metrics import MISS, Ranks
-from gub_pipeline.core.model import Model
+from gub_pipeline.core.model import Model, changed_settings
 from gub_pipeline.core.ranking import BARRED, allowed_scores, rank_holdout
 from gub_pipeline.core.saving import load_split, save_tensors
 from gub_pipeline.core.split import Holdout, Split
@@ -32,8 +32,7 @@ class Trial:
 
     def __str__(self) -> str:
         kept = f" on {', '.join(self.behaviors)}" if self.behaviors else ""
-        usual = asdict(type(self.config)())
-        changes = "".join(f", {k}={v}" for k, v in asdict(self.config).items() if v != usual[k])
+        changes = "".join(f", {k}={v}" for k, v in changed_settings(self.config).items())
         return f"{self.name}{kept}{changes}, seed {self.seed}"
 
 
